@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from pytest_llmxai.checking.result import Result
     from pytest_llmxai.engine.custom_metrics import Metric
     from pytest_llmxai.evidence.cases import Case
+    from pytest_llmxai.evidence.replies import Reply
     from pytest_llmxai.plugin.marker import CellResult
     from pytest_llmxai.prompts.context import Context
-    from pytest_llmxai.sources.source import CallError, Reply, Request, Source
+    from pytest_llmxai.sources.source import CallError, Request, Source
     from pytest_llmxai.study.errors import StudyError
 
 # Loaded on first use: pytest imports this package in every project, with or without a study.

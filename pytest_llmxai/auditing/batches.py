@@ -22,7 +22,7 @@ from pytest_llmxai.evidence.replies import Finish, Message
 from pytest_llmxai.evidence.runs import Totals
 from pytest_llmxai.evidence.scores import Prediction
 from pytest_llmxai.evidence.verdicts import GateSpec, Verdict
-from pytest_llmxai.gates.deciding import Census, decide_census
+from pytest_llmxai.gates.deciding import Census
 from pytest_llmxai.prompts.prompted_sample import new_case
 from pytest_llmxai.report.remediation import remedy_for
 from pytest_llmxai.report.totals import add_totals, totals_of
@@ -106,9 +106,7 @@ class Counts:
             finder.merge(found)
 
     def verdicts(self) -> list[Verdict]:
-        census = self._census
-        parts = zip(census.gates, census.sums, self._finders, strict=True)
-        return [it.explain(decide_census(gate, sums, census.cells)) for gate, sums, it in parts]
+        return list(map(CauseFinder.explain, self._finders, self._census.verdicts()))
 
 
 class UnreadLine(NamedTuple):

@@ -16,11 +16,12 @@ import msgspec
 
 from pytest_llmxai.calls.caller import ReplyRecorder, Unwanted, Wanted, backoff
 from pytest_llmxai.calls.pacing import Budget
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.sources import chat
 from pytest_llmxai.sources.asking import attempt, cleaned_reply, masked_error
 from pytest_llmxai.sources.chat import QUEUE_FULL, Document
 from pytest_llmxai.sources.hosted import BATCH_SIZES, Hosted
-from pytest_llmxai.sources.source import CallError, Reply, Request, Source
+from pytest_llmxai.sources.source import CallError, Request, Source
 from pytest_llmxai.store import queries
 from pytest_llmxai.study import limits
 from pytest_llmxai.study.prepared import Progress

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from pytest_llmxai.evidence.replies import Message
+from pytest_llmxai.evidence.replies import Message, Reply
 from pytest_llmxai.sources import source_class
-from pytest_llmxai.sources.source import Reply, Request
+from pytest_llmxai.sources.source import Request
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.store.queries import Stored, latest_reply
 from pytest_llmxai.study.spec import Study

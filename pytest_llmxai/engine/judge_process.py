@@ -12,9 +12,9 @@ from pytest_llmxai.calls.pacing import Budget
 from pytest_llmxai.calls.study_llm import StudyLlm
 from pytest_llmxai.engine import child
 from pytest_llmxai.evidence.claims import Reading
-from pytest_llmxai.evidence.replies import Call, Message
+from pytest_llmxai.evidence.replies import Call, Message, Reply
 from pytest_llmxai.prompts.context import JudgeContext
-from pytest_llmxai.sources.source import CallError, Reply, Request
+from pytest_llmxai.sources.source import CallError, Request
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.store.queries import NO_ONE, add_reply, link_replies
 from pytest_llmxai.study.spec import Study

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from pytest_llmxai.evidence import pick
 from pytest_llmxai.evidence.cases import CellKey
 from pytest_llmxai.evidence.runs import SCORING, PastVerdict, RunEvidence, StudyRecord
 from pytest_llmxai.evidence.verdicts import Verdict
@@ -101,7 +102,6 @@ def _past(verdict: Verdict, evidence: RunEvidence, commit: str | None) -> PastVe
     cell = next(each for each in evidence.cells if each.cell_key == verdict.cell_key)
     study = next(each for each in evidence.studies if each.name == verdict.study)
     llm = msgspec.convert(study.settings["llms"][verdict.llm], Llm)
-    shared = "index metric group value bound upper_bound threshold n verdict held"
     return PastVerdict(
         *verdict.cell_key,
         time=evidence.run.started_at,
@@ -110,5 +110,5 @@ def _past(verdict: Verdict, evidence: RunEvidence, commit: str | None) -> PastVe
         explainer=" ".join(filter(None, (llm.named, llm.version))),
         hashes=cell.hashes,
         unchecked=cell.lines.unchecked if cell.lines else 0,
-        **{name: getattr(verdict, name) for name in shared.split()},
+        **pick(verdict, "index metric group value bound upper_bound threshold n verdict held"),
     )

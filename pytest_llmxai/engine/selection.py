@@ -15,8 +15,8 @@ from pytest_llmxai.engine.project import locate
 from pytest_llmxai.evidence.cases import CellKey
 from pytest_llmxai.evidence.runs import OwnTest, RunRecord
 from pytest_llmxai.evidence.verdicts import GateSpec
-from pytest_llmxai.gates.deciding import AWAITS_MERGE
 from pytest_llmxai.gates.gate_specs import gate_specs
+from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
 from pytest_llmxai.study.errors import StudyError, suggest
 from pytest_llmxai.study.spec import Study
 

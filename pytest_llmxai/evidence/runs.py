@@ -43,24 +43,35 @@ class Scores(Struct, kw_only=True):
     constant: Sum = field(default_factory=Sum)
 
 
-class Totals(InCell, kw_only=True):
-    """All that a report says of a cell, as counts and sums."""
+class CaseCounts(InCell, kw_only=True):
+    """What became of a cell's cases."""
 
     cases: int
     valid: int
     invalid: int
     errors: int
-    left_out: int
+    left_out: int  # applicants with no adverse factor
     fenced: int
-    judge_faults: int
+    judge_faults: int  # replies that needed the judge, and got no reading that can be used
     violations: dict[str, int]
     findings: dict[str, int]  # replies with a finding of each kind
     with_findings: int
     review: int
-    with_unread: int
-    with_unverified: int
+    with_unread: int  # replies with a sentence that no reader read
+    with_unverified: int  # replies with a claim that there was no truth to check against
+    unread_fields: dict[str, int]  # replies with prose at each path that no `text_path` reads
+    # The rest leave out the instances that only fill small groups.
+    ties: dict[int, int]  # for each K, instances with equal magnitudes across the cutoff
+    too_close: int  # instances whose last and next reasons an approximate method cannot order
+    removed: int  # instances where `never` took out a principal reason
+    declined: int  # declined instances with a reply
+    other_reasons: dict[str, int]  # by method, how many of them it would give other reasons
+
+
+class Totals(CaseCounts, kw_only=True):
+    """All that a report says of a cell, as counts and sums."""
+
     unread: dict[str, int]  # how often each unread sentence occurs; empty in a redacted report
-    unread_fields: dict[str, int]  # replies with prose at each path that nothing reads
     favourable: int
     principal_missed: int
     # The rest leave out the instances that only fill small groups.
@@ -70,11 +81,6 @@ class Totals(InCell, kw_only=True):
     stated: dict[str, int]
     in_reference: dict[str, int]
     stated_rightly: dict[str, int]
-    ties: dict[int, int]
-    too_close: int
-    removed: int
-    declined: int
-    other_reasons: dict[str, int]  # by method, the declines whose reasons it would change
     scores: dict[str, Scores] = {}
     # For the page's search, the first applicants that have no case: "ok", "unchecked" or
     # "no_letter". It is empty in a redacted report.
@@ -92,7 +98,7 @@ class StudyRecord(Struct, kw_only=True):
     hashes: dict[str, str] = {}  # SHA-256 of templates, schemas and logged replies, by study key
 
 
-class OwnTest(Struct, frozen=True, kw_only=True):
+class OwnTest(Struct, kw_only=True):
     """A team's own test function with the `llmxai` marker, over all its parameters."""
 
     name: str  # its node id, without parameters
@@ -138,8 +144,8 @@ class RunRecord(Struct, kw_only=True):
     cost: float | None = 0.0  # of those; None if any price is unknown
 
 
-class RunEvidence(Struct, kw_only=True):
-    """All that a report is written from."""
+class RunOutline(Struct, kw_only=True):
+    """What was run and what was decided. A report's manifest holds it."""
 
     run: RunRecord
     studies: list[StudyRecord] = []
@@ -149,6 +155,11 @@ class RunEvidence(Struct, kw_only=True):
     verdicts: list[Verdict] = []  # one for each gate, in the same order
     history: list[PastVerdict] = []  # these cells' earlier verdicts in the store, oldest first
     judges: list[JudgeCheck] = []
+
+
+class RunEvidence(RunOutline, kw_only=True):
+    """All that a report is written from."""
+
     cases: list[Case] = []  # every case that was selected; one that never ran is an error
     # Only an audit has these, one for each cell. Its `cases` are then some of those with findings.
     totals: list[Totals] = []

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from pytest_llmxai.evidence.cases import CellKey, InCell
 from pytest_llmxai.study.spec import Stratum
@@ -82,7 +82,6 @@ class GateSums(Struct, kw_only=True):
     errored: int = 0
     absent: int = 0
     worst: list[tuple[float, int, int]] = []  # the lowest values, with position and number
-    ungated: Gain = field(default_factory=Gain)  # of its cell's cases that no gate ranks
 
     @property
     def is_whole(self) -> bool:
@@ -104,8 +103,11 @@ class Cause(Struct, frozen=True, kw_only=True):
     remedy: str = ""  # what to change, where the cause implies it
 
 
-class Verdict(GateSpec, kw_only=True):
-    """A gate's settings and what was found. For a paired gate the figures are differences."""
+class GateFigures(GateSpec, kw_only=True):
+    """A gate's settings and what was found. For a paired gate the figures are differences.
+
+    They are the same whether its replies were asked for or reused.
+    """
 
     verdict: Outcome
     message: str  # the verdict with its figures, in a sentence or two; no id or value
@@ -129,6 +131,11 @@ class Verdict(GateSpec, kw_only=True):
     worst_questions: list[str] = []  # of answers, the kind of question that each did worst on
     causes: list[Cause] = []  # the likeliest first
     stopped_at: int | None = None  # the deciding prefix of an early stop
+
+
+class Verdict(GateFigures, kw_only=True):
+    """A gate's figures, with where the replies behind them came from."""
+
     replies: int = 0
     reused: int = 0
     replaced: int = 0

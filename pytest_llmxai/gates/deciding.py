@@ -1,14 +1,14 @@
 """Verdicts. A gate passes only on evidence that is whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
+from pytest_llmxai.evidence import added, fields_of, pick
 from pytest_llmxai.evidence.cases import Case, Cell
 from pytest_llmxai.evidence.runs import RunEvidence
 from pytest_llmxai.evidence.verdicts import Gain, GateSpec, GateSums, Verdict
 from pytest_llmxai.gates import gate_wording
-from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
 from pytest_llmxai.gates.sequential import GateRule, SequentialTest
 from pytest_llmxai.gates.sizing import sample_to_decide
 from pytest_llmxai.gates.tally import (
@@ -25,8 +25,6 @@ from pytest_llmxai.gates.tally import (
 )
 from pytest_llmxai.metrics import baselines
 from pytest_llmxai.study.text import count
-
-__all__ = ["AWAITS_MERGE", "by_cell"]
 
 
 def decide_all(evidence: RunEvidence) -> list[Verdict]:
@@ -53,35 +51,15 @@ def decide(
         return _incomplete(_undecided(gate), obstacle)
     test = SequentialTest(gate, cells, cases)
     test.finish(as_far_as_asked)
-    test.sums.ungated = ungated or Gain()
     verdict = _with_means(gate, test.sums)
     verdict.stopped_at = test.stopped_at
     _add_provenance(verdict, [case for pair in test.used for each in pair for case in each])
     if gap := _gap(test.sums):
         return _incomplete(verdict, gap)
-    finding = _judge(verdict, test.rule, test.measure, test.sums, test.observations)
+    finding = _judge(verdict, test.rule, test.measure, ungated or Gain(), test.observations)
     if not test.rule.shown and verdict.stopped_at is None:
         finding += f" {_what_would_decide(verdict, test)}"
     verdict.message = gate_wording.decided(verdict, finding, test.measure.cell.size)
-    return verdict
-
-
-def decide_census(gate: GateSpec, sums: GateSums, cells: Cells) -> Verdict:
-    """The verdict on every line of a log. There is no sampling error, so means are compared."""
-    if obstacle := obstacle_to(gate, cells):
-        return _incomplete(_undecided(gate), obstacle)
-    verdict = _with_means(gate, sums)
-    verdict.confidence, verdict.replies = 0.0, sums.n + sums.baseline_replies
-    measure = Measure(verdict, cells)
-    if gap := _gap(sums):
-        return _incomplete(verdict, gap)
-    totals = (sums.score, sums.best_score, sums.baseline, sums.weakest_baseline)
-    rule = GateRule(measure, sums.to_beat / sums.n if measure.has_floor else None, {"": 1})
-    rule.add({"": 1}, [Observation(0, *(total / sums.n for total in totals))])
-    finding = _judge(verdict, rule, measure, sums, None)
-    if not rule.shown:
-        finding += f" {gate_wording.unknown_is_the_cause(verdict)}"
-    verdict.message = gate_wording.decided(verdict, finding, sums.n)
     return verdict
 
 
@@ -103,7 +81,7 @@ def observations(gate: GateSpec, cells: Cells, cases: Cases) -> list[Observation
 
 
 def _undecided(gate: GateSpec) -> Verdict:
-    settings = {field.name: getattr(gate, field.name) for field in fields(GateSpec)}
+    settings = fields_of(GateSpec, gate)
     return Verdict(**settings, verdict="incomplete", message="", threshold=gate.target)
 
 
@@ -127,9 +105,7 @@ def _has_cells(gate: GateSpec, cells: Cells) -> bool:
 
 
 def _with_means(gate: GateSpec, sums: GateSums) -> Verdict:
-    verdict = _undecided(gate)
-    for name in ("n", "defined", "unread", "unlogged", "unpaired", "left_out"):
-        setattr(verdict, name, getattr(sums, name))
+    verdict = replace(_undecided(gate), **pick(sums, "n defined unread unlogged unpaired left_out"))
     verdict.worst = [position for _, position, _ in sums.worst]
     verdict.worst_numbers = [number for _, _, number in sums.worst]
     if sums.n:
@@ -156,7 +132,7 @@ def _judge(
     verdict: Verdict,
     rule: GateRule,
     measure: Measure,
-    sums: GateSums,
+    ungated: Gain,
     seen: list[Observation] | None,
 ) -> str:
     """Set the verdict and its bounds, and say what they show. An audit has no `seen`."""
@@ -175,9 +151,9 @@ def _judge(
     if rule.floor and rule.floor.shown != "pass" and target.shown != "fail":
         has_chance = verdict.metric not in measure.cell.custom
         sentences.append(gate_wording.below_chance(verdict, rule.floor.shown, has_chance))
-    if rule.shown == "pass" and verdict.metric != "validity" and not beats_chance(sums.ungated):
+    if rule.shown == "pass" and verdict.metric != "validity" and not beats_chance(ungated):
         verdict.verdict = "inconclusive"
-        sentences.append(gate_wording.not_above_chance(sums.ungated, ranking_metric(measure.cell)))
+        sentences.append(gate_wording.not_above_chance(ungated, ranking_metric(measure.cell)))
     return " ".join(sentences)
 
 
@@ -227,27 +203,17 @@ class Census:
         self.gates = list(gates)
         self._backstops = {key: Backstop(cell, gates) for key, cell in self.cells.items()}
         self.sums = [GateSums() for _ in gates]
-        self._measures: dict[int, Measure] = {}
-        for place, gate in enumerate(gates):
-            if not obstacle_to(gate, self.cells):
-                self._measures[place] = Measure(gate, self.cells)
-                self.sums[place].ungated = self._backstops[gate.cell_key].gain
+        self._measures = {
+            place: Measure(gate, self.cells)
+            for place, gate in enumerate(gates)
+            if not obstacle_to(gate, self.cells)
+        }
 
     def add_instance(self, cases: Sequence[Case]) -> list[tuple[int, Case, Observation]]:
         """Count one applicant's lines in all cells. Gives each line with its gate's place."""
         for case in cases:
             self._backstops[case.cell_key].add(case)
-        return list(self._observe(cases))
-
-    def merge(self, other: "Census") -> None:
-        for own, theirs in zip(self.sums, other.sums, strict=True):
-            _add_numbers(own, theirs)
-            own.worst = sorted(own.worst + theirs.worst)[:WORST_SHOWN]
-        for key, backstop in self._backstops.items():
-            _add_numbers(backstop.gain, other._backstops[key].gain)
-
-    def _observe(self, cases: Sequence[Case]) -> Iterator[tuple[int, Case, Observation]]:
-        lines = by_cell(cases)
+        lines, observed = by_cell(cases), []
         for place, measure in self._measures.items():
             gate, sums = measure.gate, self.sums[place]
             baseline = lines.get(gate.baseline_key, ()) if gate.baseline_key else ()
@@ -255,10 +221,32 @@ class Census:
                 pair = Pair((case,), baseline)
                 if measure.rests_on(pair, sums) and (seen := measure.observe(pair, sums)):
                     sums.to_beat += measure.must_beat(pair.own) or 0.0
-                    yield place, case, seen
+                    observed.append((place, case, seen))
+        return observed
 
+    def merge(self, other: "Census") -> None:
+        for own, theirs in zip(self.sums, other.sums, strict=True):
+            added(own, theirs).worst = sorted(own.worst + theirs.worst)[:WORST_SHOWN]
+        for key, backstop in self._backstops.items():
+            added(backstop.gain, other._backstops[key].gain)
 
-def _add_numbers(own: GateSums | Gain, other: GateSums | Gain) -> None:
-    for field in fields(own):
-        if field.type in (int, float):
-            setattr(own, field.name, getattr(own, field.name) + getattr(other, field.name))
+    def verdicts(self) -> list[Verdict]:
+        return list(map(self._verdict, self.gates, self.sums))
+
+    def _verdict(self, gate: GateSpec, sums: GateSums) -> Verdict:
+        """On every line of a log there is no sampling error, so means are compared."""
+        if obstacle := obstacle_to(gate, self.cells):
+            return _incomplete(_undecided(gate), obstacle)
+        verdict = _with_means(gate, sums)
+        verdict.confidence, verdict.replies = 0.0, sums.n + sums.baseline_replies
+        measure = Measure(verdict, self.cells)
+        if gap := _gap(sums):
+            return _incomplete(verdict, gap)
+        totals = (sums.score, sums.best_score, sums.baseline, sums.weakest_baseline)
+        rule = GateRule(measure, sums.to_beat / sums.n if measure.has_floor else None, {"": 1})
+        rule.add({"": 1}, [Observation(0, *(total / sums.n for total in totals))])
+        finding = _judge(verdict, rule, measure, self._backstops[gate.cell_key].gain, None)
+        if not rule.shown:
+            finding += f" {gate_wording.unknown_is_the_cause(verdict)}"
+        verdict.message = gate_wording.decided(verdict, finding, sums.n)
+        return verdict

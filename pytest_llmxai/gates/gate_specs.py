@@ -6,6 +6,7 @@ from math import inf
 
 from msgspec.structs import replace
 
+from pytest_llmxai.evidence import pick
 from pytest_llmxai.evidence.cases import CellKey
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.metrics import baselines
@@ -145,17 +146,11 @@ def _spec(gate: Gate, index: int, key: CellKey) -> GateSpec:
     return GateSpec(
         *key,
         index=index,
-        metric=gate.metric,
-        min=gate.min,
-        confidence=gate.confidence,
-        baseline=gate.baseline,
-        baseline_prompt=gate.baseline_prompt,
+        **pick(gate, "metric min confidence baseline baseline_prompt stratum expect"),
         margin=None if gate.min is not None else gate.margin or 0.0,
-        stratum=gate.stratum,
         segment=segment_label(gate),
         by=group_column(gate.by) if gate.by else None,
         edges=next(iter(gate.by.values()), ()) if isinstance(gate.by, dict) else (),
-        expect=gate.expect,
     )
 
 

@@ -1,13 +1,13 @@
 """The figures of each cell: its scores, and what its replies cost."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import asdict
 
+from pytest_llmxai.evidence import fields_of, known_sum, pick
 from pytest_llmxai.evidence.cases import Case, Cell, CellKey
 from pytest_llmxai.evidence.replies import Call
-from pytest_llmxai.evidence.runs import RunEvidence, RunRecord, Scores, Totals
+from pytest_llmxai.evidence.runs import CaseCounts, RunEvidence, RunRecord, Scores, Totals
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.modes import task_for
 from pytest_llmxai.report.records import (
@@ -18,7 +18,6 @@ from pytest_llmxai.report.records import (
     StratumSummary,
     Usage,
 )
-from pytest_llmxai.report.report_tables import pick
 from pytest_llmxai.report.spread import Intervals, describe, describe_counts, mean, quantile
 from pytest_llmxai.report.totals import HEADLINE_K, counts_of, instances_of, scores_of
 
@@ -59,25 +58,24 @@ def main_metric(cell: Cell) -> str:
 def _counted(cell: Cell, totals: Totals, gates: list[GateSpec]) -> CellSummary:
     k, is_adverse = min(HEADLINE_K, cell.top), cell.task.is_adverse
     is_list = not cell.task.is_answer  # an answer owes no list of reasons
+    counts = fields_of(CaseCounts, totals)
+    for name in ("violations", "unread_fields", "other_reasons"):
+        counts[name] = dict(sorted(counts[name].items()))
+    counts["findings"] = dict(sorted(totals.findings.items(), key=lambda it: (-it[1], it[0])))
+    counts["ties"] = totals.ties if is_list and cell.has_sizes else {}
     return CellSummary(
-        **pick(cell, "study model llm prompt source mode table shots top full gated lines extra"),
-        **pick(totals, "cases valid invalid errors left_out fenced judge_faults with_findings"),
-        **pick(totals, "review with_unread with_unverified too_close removed declined"),
-        ties=totals.ties if is_list and cell.has_sizes else {},
+        **counts,
+        **pick(cell, "source mode table shots top full gated lines extra"),
         absent=0,
         not_needed=totals.cases - totals.valid - totals.invalid - totals.errors - totals.left_out,
-        violations=dict(sorted(totals.violations.items())),
-        findings=dict(sorted(totals.findings.items(), key=lambda pair: (-pair[1], pair[0]))),
         ok=totals.valid + totals.invalid - totals.with_findings - totals.review,
         wrong=totals.with_findings,
-        unread_fields=dict(sorted(totals.unread_fields.items())),
         k=k,
         main_metric=main_metric(cell),
         metrics={},
         strata={name: StratumSummary(n, {}) for name, n in sorted(totals.strata.items())},
         overlap_counts=[totals.shared.get(number, 0) for number in range(k + 1)],
         features=_features(cell, totals) if is_list else [],
-        other_reasons=dict(sorted(totals.other_reasons.items())),
         agreement=None,
         favourable=totals.favourable if is_adverse and cell.has_sizes else None,
         principal_missed=totals.principal_missed if is_adverse and is_list else None,
@@ -160,16 +158,16 @@ def summarise_usage(cell: Cell, cases: Sequence[Case]) -> Usage:
     calls = _distinct(case.call for case in cases)
     readings = _distinct(case.reading.call for case in cases if case.reading)
     latencies = sorted(call.latency for call in calls if call.latency is not None)
-    cost = _cost(calls)
+    cost = known_sum([call.cost for call in calls])
     return Usage(
         *cell.cell_key,
         replies=len(calls),
         reused=sum(call.reused for call in calls),
-        input_tokens=_tokens([call.input_tokens for call in calls]),
-        output_tokens=_tokens([call.output_tokens for call in calls]),
+        input_tokens=known_sum([call.input_tokens for call in calls]),
+        output_tokens=known_sum([call.output_tokens for call in calls]),
         cost=cost,
         cost_per_reply=None if cost is None else cost / len(calls),
-        judge_cost=_cost(readings),
+        judge_cost=known_sum([call.cost for call in readings]),
         latency_median=quantile(latencies, 0.5) if latencies else None,
         latency_p95=quantile(latencies, 0.95) if latencies else None,
         prompt_tokens=describe(float(call.input_tokens) for call in calls if call.input_tokens),
@@ -180,15 +178,6 @@ def summarise_usage(cell: Cell, cases: Sequence[Case]) -> Usage:
 def _distinct(calls: Iterable[Call | None]) -> list[Call]:
     """Cases that sent the same request shared one call."""
     return list({call.request: call for call in calls if call}.values())
-
-
-def _tokens(counts: list[int | None]) -> int | None:
-    return sum(filter(None, counts)) if counts and None not in counts else None
-
-
-def _cost(calls: list[Call]) -> float | None:
-    costs = [call.cost for call in calls]
-    return math.fsum(filter(None, costs)) if costs and None not in costs else None
 
 
 def due(cell: Cell, run: RunRecord) -> range:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from pytest_llmxai.evidence.verdicts import Verdict
-from pytest_llmxai.report.records import GateResult
+from pytest_llmxai.evidence.verdicts import GateFigures, Verdict
 from pytest_llmxai.report.wording import provenance
 from pytest_llmxai.study.text import one_line
 
@@ -28,7 +27,7 @@ def gate_failure(verdict: Verdict, study_file: str, overrides: Sequence[str] = (
     return "\n".join(one_line(line, 2000) for line in lines)
 
 
-def explanation(gate: Verdict | GateResult, step: NextStep | None) -> list[str]:
+def explanation(gate: GateFigures, step: NextStep | None) -> list[str]:
     """A gate's likeliest causes, its worst cases and the next step, each in a sentence."""
     lines = [
         f"{'Also' if place else 'Likeliest cause'}: {cause.text.removesuffix('.')}."

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from pytest_llmxai.evidence import pick
 from pytest_llmxai.evidence.verdicts import Verdict
 from pytest_llmxai.gates.gate_wording import outcome
 from pytest_llmxai.report import overview
@@ -21,7 +22,7 @@ _GATE_FIELDS = (
 
 def gate_properties(verdict: Verdict) -> Properties:
     """A gate's settings and figures, named as in summary.json. A null is left out."""
-    found = ((name, getattr(verdict, name)) for name in _GATE_FIELDS.split())
+    found = pick(verdict, _GATE_FIELDS).items()
     causes = ((f"cause.{place}", cause.text) for place, cause in enumerate(verdict.causes, 1))
     return [(name, _text(value)) for name, value in (*found, *causes) if value is not None]
 
@@ -58,7 +59,7 @@ def suite_properties(summary: Summary) -> Properties:
 
 
 def _fields(prefix: str, record: object, names: str) -> list[tuple[str, object]]:
-    return [(prefix + name, getattr(record, name)) for name in names.split()]
+    return [(prefix + name, value) for name, value in pick(record, names).items()]
 
 
 def _numbered(name: str, texts: Iterable[str]) -> list[tuple[str, object]]:

@@ -14,20 +14,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pytest_llmxai.evidence import fields_of
 from pytest_llmxai.evidence.cases import Cell
-from pytest_llmxai.evidence.claims import JudgeCheck
-from pytest_llmxai.evidence.runs import SCORING, PastVerdict, RunEvidence, RunRecord, StudyRecord
-from pytest_llmxai.evidence.verdicts import GateSpec, Verdict
+from pytest_llmxai.evidence.runs import (
+    SCORING,
+    RunEvidence,
+    RunOutline,
+)
 from pytest_llmxai.models.store_keys import LIBRARIES, library_versions
 from pytest_llmxai.report.cells import every_call
 from pytest_llmxai.report.records import FORMAT, DroppedStudy
-from pytest_llmxai.report.report_tables import pick
-from pytest_llmxai.study.prepared import ModelCard, Ranges
+from pytest_llmxai.study.prepared import Ranges
 
 PACKAGE = "pytest-llmxai"
 
 
-class Manifest(msgspec.Struct, kw_only=True):
+class Manifest(RunOutline, kw_only=True):
     """manifest.json: what the figures were computed from, and the hash of each file."""
 
     format: int = FORMAT
@@ -37,15 +39,6 @@ class Manifest(msgspec.Struct, kw_only=True):
     versions: dict[str, str]
     git: dict[str, Any] | None  # the `commit` of the rootdir, and whether its tree was `dirty`
     answered_by: dict[str, dict[str, list[str]]]  # by study and LLM
-    run: RunRecord
-    studies: list[StudyRecord]
-    cells: list[Cell]
-    gates: list[GateSpec]
-    # These are not read from a report that other rules scored.
-    models: list[ModelCard] = []
-    judges: list[JudgeCheck] = []
-    verdicts: list[Verdict] = []
-    history: list[PastVerdict] = []
     dropped: list[DroppedStudy] = []
 
 
@@ -68,10 +61,10 @@ def describe(
         versions=_versions_of(shards) if shards else versions(),
         git=commits[0] if all(each == commits[0] for each in commits) else None,
         answered_by=answered_by,
-        cells=list(map(without_values, evidence.cells)),
-        **pick(evidence, "run studies models gates judges verdicts history"),
+        **fields_of(RunOutline, evidence),
         dropped=dropped,
     )
+    manifest.cells = list(map(without_values, evidence.cells))
     manifest.digest = digest(msgspec.json.decode(msgspec.json.encode(manifest)))
     return manifest
 

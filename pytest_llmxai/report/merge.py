@@ -1,7 +1,7 @@
 """Joining the report folders of a run's shards."""
 
-import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pytest_llmxai.causes import with_causes
+from pytest_llmxai.evidence import added, known_sum
 from pytest_llmxai.evidence.cases import CellKey
 from pytest_llmxai.evidence.claims import JudgeCheck, objection_to
 from pytest_llmxai.evidence.runs import SCORING, OwnTest, PastVerdict, RunEvidence, RunRecord
@@ -118,32 +119,20 @@ def _identity(evidence: RunEvidence) -> Any:
 
 
 def _run(runs: list[RunRecord]) -> RunRecord:
-    costs = [run.cost for run in runs]
-    budgets = [run.budget for run in runs]
     return replace(
         next((run for run in runs if run.replies == "refresh"), runs[0]),
         started_at=min(run.started_at for run in runs),
         shard=None,
         own_tests=_own_tests(runs),
         calls_made=sum(run.calls_made for run in runs),
-        cost=None if None in costs else math.fsum(filter(None, costs)),
-        budget=None if None in budgets else math.fsum(filter(None, budgets)),
+        cost=known_sum([run.cost for run in runs]),
+        budget=known_sum([run.budget for run in runs]),
     )
 
 
 def _own_tests(runs: list[RunRecord]) -> list[OwnTest]:
-    tests: dict[str, list[OwnTest]] = {}
-    for test in (test for run in runs for test in run.own_tests):
-        tests.setdefault(test.name, []).append(test)
-    return [
-        OwnTest(
-            name=name,
-            passed=sum(part.passed for part in parts),
-            failed=sum(part.failed for part in parts),
-            not_run=sum(part.not_run for part in parts),
-        )
-        for name, parts in tests.items()
-    ]
+    by_name = ({test.name: replace(test) for test in run.own_tests} for run in runs)
+    return list(reduce(added, by_name).values())
 
 
 def _history(parts: list[RunEvidence]) -> list[PastVerdict]:

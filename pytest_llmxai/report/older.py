@@ -15,7 +15,8 @@ from msgspec.structs import asdict, replace
 from pytest_llmxai.evidence.cases import InCell
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.gates.betting import ROUNDING, is_bet_on
-from pytest_llmxai.gates.deciding import AWAITS_MERGE, decide_all, observations
+from pytest_llmxai.gates.deciding import decide_all, observations
+from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
 from pytest_llmxai.gates.tally import Cases, Cells, Measure, by_cell
 from pytest_llmxai.metrics import baselines
 from pytest_llmxai.report import files, read

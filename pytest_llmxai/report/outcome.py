@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from pytest_llmxai.evidence import added
 from pytest_llmxai.evidence.cases import Lines
 from pytest_llmxai.evidence.runs import RunRecord
 from pytest_llmxai.gates import gate_wording
@@ -20,11 +24,7 @@ def all_lines(cells: Sequence[CellSummary]) -> Lines | None:
     logs = [cell.lines for cell in cells if cell.lines]
     if len(logs) < 2:
         return logs[0] if logs else None
-    total = Lines()
-    for name in Lines.__struct_fields__:
-        if name != "places":
-            setattr(total, name, sum(getattr(log, name) for log in logs))
-    return total
+    return reduce(added, (replace(log, places={}) for log in logs))
 
 
 def unchecked(cells: Sequence[CellSummary]) -> int:

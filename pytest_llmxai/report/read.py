@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from pytest_llmxai.evidence import fields_of
 from pytest_llmxai.evidence.cases import Case
-from pytest_llmxai.evidence.runs import SCORING, RunEvidence, Totals
+from pytest_llmxai.evidence.runs import SCORING, RunEvidence, RunOutline, Totals
 from pytest_llmxai.report import files
 from pytest_llmxai.report.manifest import CellValues, Manifest, with_values
 from pytest_llmxai.report.records import FORMAT
@@ -74,12 +75,7 @@ def load(folder: Path) -> Report:
         manifest = record(folder, files.MANIFEST, Manifest)
     else:
         manifest = _part_of(raw, _STABLE_IN_MANIFEST, Manifest, files.MANIFEST)
-    parts = {
-        name: getattr(manifest, name)
-        for name in RunEvidence.__struct_fields__
-        if hasattr(manifest, name)
-    }
-    report = Report(folder, manifest, evidence := RunEvidence(**parts))
+    report = Report(folder, manifest, evidence := RunEvidence(**fields_of(RunOutline, manifest)))
     if files.VALUES in manifest.files:
         values = record(folder, files.VALUES, list[CellValues])
         if len(values) != len(evidence.cells):

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from pytest_llmxai.evidence.cases import InCell, Lines
-from pytest_llmxai.evidence.runs import SCORING, RunRecord
-from pytest_llmxai.evidence.verdicts import Cause, GateSpec, Outcome
+from pytest_llmxai.evidence.runs import SCORING, CaseCounts, RunRecord
+from pytest_llmxai.evidence.verdicts import GateFigures
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
 from pytest_llmxai.study.prepared import ModelCard, Value
 from pytest_llmxai.study.spec import Mode, Source
@@ -68,7 +68,7 @@ class FeatureCount(Struct):
     missed: int  # in the reference, and not stated
 
 
-class CellSummary(InCell, kw_only=True):
+class CellSummary(CaseCounts, kw_only=True):
     """What a cell scored. It has no timing or cost, so the same replies give the same entry."""
 
     source: Source
@@ -81,34 +81,15 @@ class CellSummary(InCell, kw_only=True):
     lines: Lines | None  # set where the replies come from a log
     absent: int  # cases that were due, and have no record
     extra: int  # instances that only fill small groups, and are in no mean here
-    cases: int  # the sum of the next five
-    valid: int
-    invalid: int
-    errors: int
     not_needed: int  # past an early stop
-    left_out: int  # applicants with no adverse factor
-    fenced: int
-    violations: dict[str, int]
-    judge_faults: int  # replies that needed the judge, and got no reading that can be used
-    findings: dict[str, int]  # replies with a finding of each kind, commonest first
-    ok: int  # the three verdicts, which add up to the valid and invalid replies
-    wrong: int
-    review: int
-    with_findings: int  # the same as `wrong`
-    with_unread: int  # replies with a sentence that no reader read
-    with_unverified: int  # replies with a claim that there was no truth to check against
-    unread_fields: dict[str, int]  # replies with prose at each path that no `text_path` reads
+    ok: int  # with `wrong` and `review`, it adds up to the valid and invalid replies
+    wrong: int  # the same as `with_findings`
     k: int  # the cutoff of `overlap_counts` and `features`: 4, or `top` where that is less
     main_metric: str  # the one to show where there is room for one, usually overlap@4
     metrics: dict[str, MetricSummary]
     strata: dict[str, StratumSummary]
     overlap_counts: list[int]  # valid replies that share 0, 1, ... k names with the reference
     features: list[FeatureCount]  # most often wrong first
-    ties: dict[int, int]  # for each K, instances with equal magnitudes across the cutoff
-    too_close: int  # instances whose last and next reasons an approximate method cannot order
-    removed: int  # instances where `never` took out a principal reason
-    declined: int  # declined instances with a reply
-    other_reasons: dict[str, int]  # by method, how many of them it would give other reasons
     agreement: float | None  # with repeats, the share of instances whose answers all agree
     favourable: int | None  # of reasons to decline, valid replies that cite a favourable factor
     principal_missed: int | None  # likewise, valid replies without the largest reason
@@ -132,35 +113,13 @@ class CellSummary(InCell, kw_only=True):
         return self.table in ("permuted", "inverted")
 
 
-class GateResult(GateSpec, kw_only=True):
-    """A gate's settings and its verdict. For a paired gate the figures are differences."""
+class GateResult(GateFigures, kw_only=True):
+    """A gate's figures, with what the report says of them."""
 
     title: str  # the requirement in words, such as "overlap@4 at least 0.95"
-    verdict: Outcome
     held: bool  # the verdict is the one that the study expects
-    message: str
-    threshold: float
-    value: float | None
-    best_value: float | None  # the mean with what is unknown counted for the candidate
-    bound: float | None
-    upper_bound: float | None
-    n: int
-    defined: int
-    candidate_mean: float | None
-    baseline_mean: float | None
-    chance: float | None  # a random ranking's mean, where the candidate had to beat it
-    unread: int  # instances whose score depends on unread text
-    unlogged: int  # instances that the baseline's log lacks
-    unpaired: int  # instances left out because the baseline was not asked about them
-    left_out: int  # instances with no adverse factor
-    needed: int | None
-    worst: list[int]  # positions, worst first
-    worst_numbers: list[int]  # the applicants there, whom the page calls #N
-    worst_questions: list[str] = []  # of answers, the kind of question that each did worst on
-    causes: list[Cause]  # the likeliest first
     advice: str | None  # what to do about a gate that did not hold
     command: str | None  # what to run after that
-    stopped_at: int | None
     differences: list[tuple[float, int]]  # for a paired gate: (difference, instances), rising
 
     @property

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
-from typing import Any, TypeVar, get_args
+from typing import TypeVar, get_args
 
 from msgspec.json import encode
 from msgspec.structs import asdict
 
+from pytest_llmxai.evidence import pick
 from pytest_llmxai.evidence.cases import Case, Cell, InCell
 from pytest_llmxai.evidence.claims import Violation
 from pytest_llmxai.evidence.replies import Call
@@ -63,11 +64,6 @@ def from_rows(name: str, title: str, note: str, rows: list[Row]) -> ReportTable:
 def _table(title: str, note: str) -> Callable[[Rows], None]:
     """Register the function that gives a table's rows. The table takes the function's name."""
     return lambda rows: LAYOUTS.update({rows.__name__.removeprefix("_"): (rows, title, note)})
-
-
-def pick(record: object, fields: str) -> dict[str, Any]:
-    """Some fields of a record, whose names are separated by spaces."""
-    return {field: getattr(record, field) for field in fields.split()}
 
 
 def of_cell(cell: InCell, fields: str = "") -> Row:

@@ -3,17 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_llmxai.evidence import fields_of, pick
 from pytest_llmxai.evidence.cases import Cell, CellKey, InCell, OfCell
 from pytest_llmxai.evidence.claims import JudgeCheck, objection_to, trial_counts
 from pytest_llmxai.evidence.runs import PastVerdict, RunEvidence, StudyRecord
-from pytest_llmxai.evidence.verdicts import GateSpec, Verdict
-from pytest_llmxai.gates.deciding import by_cell, observations
+from pytest_llmxai.evidence.verdicts import GateFigures, GateSpec, Verdict
+from pytest_llmxai.gates.deciding import observations
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE, requirement
-from pytest_llmxai.gates.tally import Cases, Cells
+from pytest_llmxai.gates.tally import Cases, Cells, by_cell
 from pytest_llmxai.metrics.catalogue import value_range
 from pytest_llmxai.report import wording
 from pytest_llmxai.report.cells import summarise_calls, summarise_cells, summarise_usage
@@ -31,7 +31,6 @@ from pytest_llmxai.report.records import (
     StudySummary,
     Summary,
 )
-from pytest_llmxai.report.report_tables import pick
 from pytest_llmxai.report.wording import STATES, figure
 
 Range = tuple[float, float]
@@ -251,14 +250,14 @@ def _result(verdict: Verdict, evidence: RunEvidence, cells: Cells, cases: Cases)
     for study in evidence.studies:
         if study.name == verdict.study and verdict.withheld != AWAITS_MERGE:
             step = next_step(verdict, study.file, study.overrides, bool(evidence.totals))
-    own: dict[str, Any] = {
-        "title": requirement(verdict),
-        "differences": sorted(differences.items()),
-        "advice": step and step.advice,
-        "command": step and step.command,
-    }
-    fields = GateResult.__struct_fields__
-    return GateResult(**{name: getattr(verdict, name) for name in fields if name not in own} | own)
+    return GateResult(
+        **fields_of(GateFigures, verdict),
+        title=requirement(verdict),
+        held=verdict.held,
+        advice=step and step.advice,
+        command=step and step.command,
+        differences=sorted(differences.items()),
+    )
 
 
 def _provenance(verdict: Verdict, evidence: RunEvidence, cells: Cells) -> Provenance:

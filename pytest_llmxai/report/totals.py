@@ -4,17 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
-from msgspec import Struct
-
+from pytest_llmxai.evidence import added, pick
 from pytest_llmxai.evidence.cases import Case, Cell
 from pytest_llmxai.evidence.runs import Histogram, RunEvidence, Scores, Sum, Totals
-from pytest_llmxai.gates.deciding import by_cell
+from pytest_llmxai.gates.tally import by_cell
 from pytest_llmxai.metrics import baselines
 from pytest_llmxai.metrics.catalogue import split, value_range
 from pytest_llmxai.report.records import ReportTable
-from pytest_llmxai.report.report_tables import Row, from_rows, pick
+from pytest_llmxai.report.report_tables import Row, from_rows
 from pytest_llmxai.report.spread import mean
 from pytest_llmxai.scoring.rules import reader_of
 
@@ -43,8 +41,8 @@ def totals_of(cell: Cell, cases: Sequence[Case]) -> Totals:
 
 
 def add_totals(running: Totals, part: Totals) -> None:
-    """Add `part` to `running` in place. `part` must not be used afterwards."""
-    _added(running, part)
+    """As `added`, but it keeps only the commonest unread sentences."""
+    added(running, part)
     if len(running.unread) > 2 * _MOST_SENTENCES:
         commonest = sorted(running.unread.items(), key=lambda pair: (-pair[1], pair[0]))
         running.unread = dict(commonest[:_MOST_SENTENCES])
@@ -192,8 +190,8 @@ def _baselines(cell: Cell, firsts: Sequence[Case]) -> tuple[dict[str, Sum], dict
         block = firsts[start : start + _AT_ONCE]
         fixed = [baselines.constant_scores(cell, case, ranked) for case in block]
         for name in cell.metrics:
-            _added(chance[name], _sum(baselines.chance_scores(cell, block, name)))
-            _added(constant[name], _sum([scores.get(name) for scores in fixed]))
+            added(chance[name], _sum(baselines.chance_scores(cell, block, name)))
+            added(constant[name], _sum([scores.get(name) for scores in fixed]))
     return chance, constant
 
 
@@ -208,19 +206,6 @@ def _histogram(scores: list[float]) -> Histogram:
 
 def _counted(names: Iterable[str]) -> dict[str, int]:
     return dict(Counter(names))
-
-
-def _added(running: Any, part: Any) -> Any:
-    """Numbers add, and records and tables add entry by entry. Text names the cell, and stays."""
-    if isinstance(running, int | float):
-        return running + part
-    if isinstance(running, dict):
-        for key, value in part.items():
-            running[key] = _added(running[key], value) if key in running else value
-    elif isinstance(running, Struct):
-        for name in running.__struct_fields__:
-            setattr(running, name, _added(getattr(running, name), getattr(part, name)))
-    return running
 
 
 def unread_table(evidence: RunEvidence) -> ReportTable:

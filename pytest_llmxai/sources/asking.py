@@ -7,8 +7,9 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import TypeVar
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.prompts.answers import without_reasoning
-from pytest_llmxai.sources.source import CallError, Reply, Request, Source, is_library
+from pytest_llmxai.sources.source import CallError, Request, Source, is_library
 from pytest_llmxai.study.secrets import shown
 from pytest_llmxai.study.text import encodable, one_line
 

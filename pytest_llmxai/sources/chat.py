@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.prompts.answers import BROKEN, finish_of, reasons_in
-from pytest_llmxai.sources.source import CallError, Kind, Reply, Request, estimate_tokens
+from pytest_llmxai.sources.source import CallError, Kind, Request, estimate_tokens
 from pytest_llmxai.study.text import encodable
 
 Document = dict[str, Any]

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 from yarl import URL
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.sources import chat
 from pytest_llmxai.sources.http import Http, client_context
 from pytest_llmxai.sources.route import (
@@ -23,7 +24,7 @@ from pytest_llmxai.sources.route import (
     fitted_params,
     table_entry,
 )
-from pytest_llmxai.sources.source import Reply, Request, Source
+from pytest_llmxai.sources.source import Request, Source
 from pytest_llmxai.study.secrets import NO_KEY
 from pytest_llmxai.study.spec import Llm
 

@@ -19,8 +19,9 @@ from typing import Any
 
 import msgspec
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.prompts.answers import as_reply_text
-from pytest_llmxai.sources.source import CallError, Reply, Request, Source, is_library
+from pytest_llmxai.sources.source import CallError, Request, Source, is_library
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.spec import Llm
 from pytest_llmxai.study.text import one_line

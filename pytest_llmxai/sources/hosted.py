@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.sources import chat
 from pytest_llmxai.sources.route import (
     PROVIDERS,
@@ -20,7 +21,7 @@ from pytest_llmxai.sources.route import (
     resolve,
     table_entry,
 )
-from pytest_llmxai.sources.source import CERTIFICATE_KEYS, Reply, Request, Source
+from pytest_llmxai.sources.source import CERTIFICATE_KEYS, Request, Source
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.secrets import Redactor
 from pytest_llmxai.study.spec import Llm, Study

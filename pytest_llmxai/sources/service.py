@@ -13,11 +13,12 @@ import jinja2
 import msgspec
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.modes import task_for
 from pytest_llmxai.prompts.answers import as_reply_text
 from pytest_llmxai.prompts.context import Context
 from pytest_llmxai.sources import chat
-from pytest_llmxai.sources.source import CERTIFICATE_KEYS, CallError, Reply, Request, Source
+from pytest_llmxai.sources.source import CERTIFICATE_KEYS, CallError, Request, Source
 from pytest_llmxai.study import limits
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.paths import DECODER, reply_at

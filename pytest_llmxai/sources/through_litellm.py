@@ -17,6 +17,7 @@ import httpx
 import msgspec
 from yarl import URL
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.sources import chat
 from pytest_llmxai.sources.direct import DirectClient
 from pytest_llmxai.sources.http import Http, Response
@@ -28,7 +29,7 @@ from pytest_llmxai.sources.route import (
     check_param_names,
     no_key,
 )
-from pytest_llmxai.sources.source import CallError, Reply, Request, Source
+from pytest_llmxai.sources.source import CallError, Request, Source
 from pytest_llmxai.study.errors import StudyError, suggest
 from pytest_llmxai.study.secrets import SECRET_NAME
 from pytest_llmxai.study.text import one_line

@@ -4,9 +4,10 @@ import sys
 import pandas as pd
 import pytest
 
-from pytest_llmxai.data.dictionary import Dictionary, DictionaryFile
+from pytest_llmxai.data.dictionary import DictionaryFile
 from pytest_llmxai.data.input_files import InputFile
 from pytest_llmxai.study.errors import StudyError
+from pytest_llmxai.study.prepared import Dictionary
 
 FRAME = pd.DataFrame(
     [

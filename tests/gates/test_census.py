@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from pytest_llmxai.evidence.cases import Lines
-from pytest_llmxai.gates.deciding import Census, decide_census
+from pytest_llmxai.gates.deciding import Census
 from tests.records import Trial
 
 
@@ -17,7 +17,7 @@ def audited(trial, parts=3):
     whole = pickle.loads(pickle.dumps(counted[0]))
     for other in counted[1:]:
         whole.merge(other)
-    return decide_census(trial.gate, whole.sums[0], whole.cells)
+    return whole.verdicts()[0]
 
 
 @pytest.mark.parametrize(("least", "outcome"), [(0.9, "pass"), (0.901, "fail"), (1, "fail")])

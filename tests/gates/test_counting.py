@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_llmxai.evidence.cases import Lines
-from pytest_llmxai.gates.deciding import Census, observations
+from pytest_llmxai.gates.deciding import observations
 from pytest_llmxai.gates.sequential import SequentialTest
+from pytest_llmxai.gates.tally import Backstop
 from tests.records import Trial, verdict
 
 
@@ -63,11 +64,10 @@ def test_a_paired_gate_that_allows_no_miss_counts_only_losses():
 def test_a_candidates_cases_under_no_bound_are_compared_with_chance(gates, counted):
     trial = Trial([1] * 4, [1] * 4, confidence=0)
     plain = replace(trial.gate, baseline=None, min=0.9)
-    last = replace(plain, metric="validity")
-    census = Census(list(trial.cells.values()), [*(replace(plain, **it) for it in gates), last])
+    backstop = Backstop(trial.cells[plain.cell_key], [replace(plain, **it) for it in gates])
     for case in trial.own:
-        census.add_instance([case])
-    gain = census.sums[-1].ungated
+        backstop.add(case)
+    gain = backstop.gain
     assert (gain.n, gain.total, gain.squares) == pytest.approx((counted, counted / 3, counted / 9))
 
 

@@ -7,6 +7,7 @@ from pytest_llmxai.evidence.cases import Lines
 from pytest_llmxai.evidence.replies import Call
 from pytest_llmxai.evidence.runs import RunEvidence, RunRecord
 from pytest_llmxai.gates import deciding as gates
+from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
 from tests.records import Trial, verdict
 
 
@@ -69,9 +70,9 @@ def test_a_metric_that_was_not_recorded_is_no_evidence():
 
 
 def test_a_withheld_gate_has_no_verdict():
-    found = verdict([1] * 100, min=0.5, withheld=gates.AWAITS_MERGE)
+    found = verdict([1] * 100, min=0.5, withheld=AWAITS_MERGE)
     assert found.verdict == "incomplete"
-    assert gates.AWAITS_MERGE in found.message
+    assert AWAITS_MERGE in found.message
 
 
 def test_repeats_are_one_observation():

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pytest_llmxai.evidence.cases import Lines
 from pytest_llmxai.evidence.runs import RunEvidence, RunRecord, StudyRecord
 from pytest_llmxai.evidence.verdicts import GateSpec
-from pytest_llmxai.gates.deciding import Census, decide_census
+from pytest_llmxai.gates.deciding import Census
 from pytest_llmxai.prompts.prompted_sample import new_case
 from pytest_llmxai.report.totals import add_totals, totals_of
 from pytest_llmxai.scoring.score import score
@@ -82,10 +82,7 @@ def audited(evidence, batch=7):
         add_totals(totals, totals_of(cell, cases[start : start + batch]))
     for case in cases:
         census.add_instance([case])
-    verdicts = [
-        decide_census(gate, sums, census.cells)
-        for gate, sums in zip(evidence.gates, census.sums, strict=True)
-    ]
+    verdicts = census.verdicts()
     kept = [case for case in cases if case.verdict != "ok"]
     return replace(evidence, cases=kept[:2], totals=[totals], verdicts=verdicts), kept
 

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.sources import asking, check_llm
 from pytest_llmxai.sources.service import BodyTemplate
-from pytest_llmxai.sources.source import CallError, Reply
+from pytest_llmxai.sources.source import CallError
 from pytest_llmxai.study.errors import StudyError
 from tests.sources.asking import RANKING, llm_of, source_of, with_context
 from tests.standin import KEY, StandIn, faults, in_turn

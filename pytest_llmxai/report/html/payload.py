@@ -18,8 +18,8 @@ from pytest_llmxai.causes import worst_of
 from pytest_llmxai.evidence.cases import Case, Cell
 from pytest_llmxai.evidence.marked_text import MarkedSpan, marked_spans
 from pytest_llmxai.evidence.runs import MOST_STANDING, PastVerdict, RunEvidence
-from pytest_llmxai.gates.deciding import by_cell, observations
-from pytest_llmxai.gates.tally import covers
+from pytest_llmxai.gates.deciding import observations
+from pytest_llmxai.gates.tally import by_cell, covers
 from pytest_llmxai.metrics.catalogue import value_range
 from pytest_llmxai.report import wording
 from pytest_llmxai.report.html import plain

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 
-from pytest_llmxai.evidence.replies import Message
+from pytest_llmxai.evidence.replies import Message, Reply
 from pytest_llmxai.sources import chat
 from pytest_llmxai.sources.local import QUANTISATION, RECIPE
 from pytest_llmxai.sources.route import as_sent, check_param_names, check_param_values
-from pytest_llmxai.sources.source import Reply, Request, Source
+from pytest_llmxai.sources.source import Request, Source
 from pytest_llmxai.study.errors import StudyError, install_extra
 from pytest_llmxai.study.prepared import Progress
 from pytest_llmxai.study.spec import LOCAL_PREFIX, Llm, Study

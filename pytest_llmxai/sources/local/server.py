@@ -13,11 +13,12 @@ from typing import Any
 
 from joblib import cpu_count
 
+from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.sources import chat
 from pytest_llmxai.sources.http import Http
 from pytest_llmxai.sources.local.convert import converted
 from pytest_llmxai.sources.local.hub import Llama, Snapshot, read_architecture
-from pytest_llmxai.sources.source import CallError, Reply
+from pytest_llmxai.sources.source import CallError
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.prepared import Progress
 from pytest_llmxai.study.text import one_line
