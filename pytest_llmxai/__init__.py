@@ -25,7 +25,7 @@ _HOMES = {
     "Context": "prompts.context",
     "Evidence": "api",
     "Metric": "engine.custom_metrics",
-    "Reply": "sources.source",
+    "Reply": "evidence.replies",
     "Request": "sources.source",
     "Source": "sources.source",
     "StudyError": "study.errors",

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
@@ -12,15 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_llmxai.engine.custom_metrics import Metric
 from pytest_llmxai.engine.process import Engine
-from pytest_llmxai.engine.selection import (
-    PytestOutcome,
-    Replies,
-    RunResult,
-    whole_study,
-)
+from pytest_llmxai.engine.selection import PytestOutcome, RunResult, new_run, whole_study
+from pytest_llmxai.evidence.runs import Replies
 from pytest_llmxai.report import files
+from pytest_llmxai.study import File
 from pytest_llmxai.study.errors import StudyError
-from pytest_llmxai.study.overrides import as_overrides
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,14 +75,14 @@ class Evidence:
 
 
 def run(
-    study: str | os.PathLike[str],
+    study: File,
     *,
     overrides: Mapping[str, object] | Sequence[str] = (),
     replies: Replies = "reuse",
     budget: float | None = None,
     stop_early: bool = False,
-    store: str | os.PathLike[str] | None = None,
-    report: str | os.PathLike[str] | None = None,
+    store: File | None = None,
+    report: File | None = None,
     metrics: Sequence[Metric] = (),
     progress: Callable[[str], None] | None = None,
 ) -> Evidence:
@@ -100,30 +95,22 @@ def run(
     The work is done in another process, so this changes nothing in the caller's, and may be
     called from a thread or a running event loop.
     """
+    flags = new_run(replies, budget, stop_early)
     with (
-        whole_study(
-            Path(study),
-            as_overrides(overrides),
-            store,
-            report,
-            lambda _: metrics,
-            replies,
-            budget,
-            stop_early,
-        ) as selection,
+        whole_study(study, flags, overrides, store, report, lambda _: metrics) as selection,
         closing(Engine(selection, progress or _to_stderr, shows_output=False)) as engine,
     ):
         return Evidence(Path(selection.report), _drive(engine).lines)
 
 
 def audit(
-    study: str | os.PathLike[str],
+    study: File,
     *,
     overrides: Mapping[str, object] | Sequence[str] = (),
     replies: Replies = "reuse",
     budget: float | None = None,
-    store: str | os.PathLike[str] | None = None,
-    report: str | os.PathLike[str] | None = None,
+    store: File | None = None,
+    report: File | None = None,
     metrics: Sequence[Metric] = (),
     progress: Callable[[str], None] | None = None,
 ) -> Evidence:
@@ -133,17 +120,9 @@ def audit(
     """
     from pytest_llmxai.auditing.start import run_audit
 
-    target, result = run_audit(
-        Path(study),
-        as_overrides(overrides),
-        store,
-        report,
-        lambda _: metrics,
-        progress or _to_stderr,
-        replies=replies,
-        budget=budget,
-    )
-    return Evidence(target, result.lines)
+    flags = new_run(replies, budget)
+    with whole_study(study, flags, overrides, store, report, lambda _: metrics) as selection:
+        return Evidence(Path(selection.report), run_audit(selection, progress or _to_stderr).lines)
 
 
 def _drive(engine: Engine) -> RunResult:

@@ -31,7 +31,7 @@ from pytest_llmxai.calls.needs import Need
 from pytest_llmxai.calls.study_llm import StudyLlm
 from pytest_llmxai.data.input_files import InputFile
 from pytest_llmxai.engine import custom_metrics, run_history
-from pytest_llmxai.engine.calling import Fetching, Signals, open_calls
+from pytest_llmxai.engine.calling import Signals, open_calls
 from pytest_llmxai.engine.drawing import disputed, group_labels, strata_of, why_unscored
 from pytest_llmxai.engine.judging import Judge
 from pytest_llmxai.engine.selection import RunResult, Selection
@@ -72,7 +72,7 @@ class Auditor:
     ) -> None:
         self._selection, (self._selected,) = selection, selection.parts
         self._study, self._progress, self._on_checked = self._selected.study, progress, on_checked
-        self._evidence = RunEvidence(run=selection.record())
+        self._evidence = RunEvidence(run=selection.run)
         self._flagged: list[Spool[list[Case]]] = []  # for each cell
         self._remedies: list[Spool[list[Remedy]]] = []  # for each model
 
@@ -82,7 +82,7 @@ class Auditor:
         hashes = {
             k: it for name in study.prompts for k, it in study_files(study, name).hashes.items()
         }
-        with closing(Store(Path(selection.options.store))) as store:
+        with closing(Store(Path(selection.store))) as store:
             lines = LoggedLines(study, logs, store.folder)
             hashes |= {f"llms.{name}.replies": log.hash for name, log in lines.readers.items()}
             evidence.studies.append(run_history.study_record(study, hashes))
@@ -172,7 +172,7 @@ class Auditor:
 
     async def _judged(self, model: "_Model", unread: list[UnreadLine], store: Store) -> Judged:
         """The readings of the lines that patterns left. The evidence gains the judges' trials."""
-        replies, run = self._selection.options.replies, self._evidence.run
+        replies, run = self._evidence.run.replies, self._evidence.run
         llm = cache(
             partial(StudyLlm, self._study, store=store, replies=replies, started=time.time())
         )
@@ -189,8 +189,8 @@ class Auditor:
                 needs[judge.explainer].requests[request.key] = request
         signals, judged, left = Signals(self._progress, lambda: None), Judged(), unread
         signals.go.set()
-        async with open_calls(dict(needs), store, signals, run) as fetcher:
-            fetch = partial(Fetching(fetcher).stored_or_new, lambda: True)
+        async with open_calls(dict(needs), store, signals, run) as fetching:
+            fetch = partial(fetching.stored_or_new, lambda: True)
             while left:  # once, unless a judge's name comes to stand for another model meanwhile
                 readings = await asyncio.gather(
                     *(by_cell[it.cell].read(it.messages, fetch, fetch) for it in left)
@@ -215,7 +215,7 @@ class Auditor:
             if named:
                 yield f'Of the worst cases in the log "{name}", {", ".join(list(named)[:9])}.'
         yield from lines.first_problems.values()
-        if others := self._selection.deselected_gates:
+        if others := self._evidence.run.deselected_gates:
             yield (
                 f"An audit asks for no letter, so it leaves out {count(others, 'gate')} on live "
                 'LLMs. While a gate is left out, "held" in summary.json is false. Run pytest to '

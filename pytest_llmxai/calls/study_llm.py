@@ -1,11 +1,12 @@
 """One LLM of a study: what identifies its requests, and which stored replies answer them."""
 
 import hashlib
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from pytest_llmxai.evidence.replies import Message, Reply
+from pytest_llmxai.evidence.runs import Replies
 from pytest_llmxai.sources import source_class
 from pytest_llmxai.sources.source import Request
 from pytest_llmxai.store.database import Store
@@ -31,7 +32,7 @@ class StudyLlm:
         study: Study,
         name: str,
         store: Store,
-        replies: Literal["reuse", "refresh", "replay"],
+        replies: Replies,
         started: float,
     ) -> None:
         self.study, self.name, self.llm, self.store = study, name, study.llms[name], store

@@ -32,6 +32,7 @@ from pytest_llmxai.scoring.rules import (
     study_files,
     without_sizes,
 )
+from pytest_llmxai.study import File
 from pytest_llmxai.study.errors import StudyError, suggest
 from pytest_llmxai.study.prepared import Dictionary, Instance, Value
 from pytest_llmxai.study.spec import ACTIONS, Mode, Model, Prompt, Study
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from pytest_llmxai.scoring.what_ifs import Predict
 
 
-File = str | os.PathLike[str]
 Ask = Callable[..., Any]
 
 _POLICY = "policy"

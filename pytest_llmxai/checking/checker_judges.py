@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import itertools
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -184,7 +183,7 @@ class StudyJudge(CheckersJudge):
 
     def __init__(self, study: Study, name: str, store: Path, labelled: str) -> None:
         super().__init__(labelled)
-        self._order = (study, name, str(store), sys.path)
+        self._order = (study, name, str(store))
 
     async def ask(self, rules: Rules, messages: list[Message], is_trial: bool) -> Reading:
         answer: Future[Reading] = Future()
@@ -193,9 +192,10 @@ class StudyJudge(CheckersJudge):
             if self._child is None:
                 self._waiting: dict[int, Future[Reading]] = {}
                 self._numbers = itertools.count()
-                self._child = Child("pytest_llmxai.engine.judge_process", "The judge's process")
+                self._child = Child(
+                    "pytest_llmxai.engine.judge_process", "The judge's process", self._order
+                )
                 threading.Thread(target=self._follow, args=(self._child,), daemon=True).start()
-                self._child.send("judge", self._order)
             self._waiting[number := next(self._numbers)] = answer
             self._child.send("read", (number, judge_context(rules, messages), is_trial))
         return await asyncio.wrap_future(answer)

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import queue
 import shutil
-import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -22,10 +21,8 @@ from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.errors import StudyError
 
 
-def _work(parent: Parent) -> None:
+def _work(selection: Selection, parent: Parent) -> None:
     gc.set_threshold(50_000)  # a run's records live to its end, so frequent looks find nothing
-    selection = msgspec.json.decode(parent.receive()[1], type=Selection)
-    sys.path += [entry for entry in selection.import_path if entry not in sys.path]
     if selection.exchange:
         parent.tidy_up = partial(shutil.rmtree, selection.exchange, ignore_errors=True)
     loop = asyncio.new_event_loop()
@@ -40,13 +37,13 @@ def _work(parent: Parent) -> None:
             loop.call_soon_threadsafe((signals.go if kind == "go" else signals.stop).set)
 
     parent.listen(hear)
-    with closing(Store(Path(selection.options.store))) as store:
+    with closing(Store(Path(selection.store))) as store:
         evidence = loop.run_until_complete(run_selection(selection, store, signals))
     parent.send("decided", "")
     try:
-        parent.send("reported", _report(selection, evidence, endings.get()))
+        parent.send("result", _report(selection, evidence, endings.get()))
     except StudyError as error:
-        parent.send("unreported", str(error))
+        parent.send("result", str(error))
     endings.get()  # it stays to remove the journal, should pytest be killed before it does
 
 
@@ -71,4 +68,4 @@ def _report(selection: Selection, evidence: RunEvidence, ending: PytestOutcome) 
 
 
 if __name__ == "__main__":
-    serve(_work)
+    serve(_work, Selection)

@@ -13,6 +13,7 @@ import msgspec
 from pytest_llmxai.calls.needs import Need, check_needs
 from pytest_llmxai.calls.study_llm import StudyLlm
 from pytest_llmxai.engine.selection import DRAIN_SECONDS
+from pytest_llmxai.evidence import known_sum
 from pytest_llmxai.evidence.cases import Case
 from pytest_llmxai.evidence.replies import Call
 from pytest_llmxai.evidence.runs import RunRecord
@@ -110,11 +111,15 @@ class Fetching:
 
 @asynccontextmanager
 async def open_calls(
-    needs: dict[StudyLlm, Need], store: Store, signals: Signals, run: RunRecord
-) -> AsyncIterator["ReplyFetcher | None"]:
-    """Gives None if no call is needed. Afterwards `run` has what the calls cost."""
+    needs: dict[StudyLlm, Need],
+    store: Store,
+    signals: Signals,
+    run: RunRecord,
+    is_salvage: bool = False,
+) -> AsyncIterator[Fetching]:
+    """It can call only if there are `needs`. Afterwards `run` has what the calls cost."""
     if not needs:
-        yield None
+        yield Fetching(None, is_salvage)
         return
     from pytest_llmxai.calls.fetcher import ReplyFetcher
 
@@ -126,16 +131,14 @@ async def open_calls(
     try:
         fetcher.open()
         needs.clear()  # or every request would stay in memory to the end
-        yield fetcher
+        yield Fetching(fetcher)
     finally:
         ticker.cancel()
         await _drain(fetcher, signals)
         await fetcher.close()
     run.problems += fetcher.problems
     run.calls_made += fetcher.spent.calls
-    run.cost = (
-        None if run.cost is None or fetcher.spent.cost is None else run.cost + fetcher.spent.cost
-    )
+    run.cost = known_sum([run.cost, fetcher.spent.cost])
 
 
 async def _drain(fetcher: "ReplyFetcher", signals: Signals) -> None:

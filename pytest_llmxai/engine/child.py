@@ -10,16 +10,17 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.text import encodable, one_line
 
+Record = TypeVar("Record")
 Message = tuple[str, msgspec.Raw]
 ENDED = "ended"  # the last message from a process, with why it failed, if it did
 
@@ -34,11 +35,13 @@ class Child:
         self,
         module: str,
         name: str,
+        order: object,
         progress: Callable[[str], None] = print,
         shows_output: bool = False,
         on_message: Callable[[Message], None] = lambda _: None,
+        import_path: Sequence[str] = sys.path,
     ) -> None:
-        """`progress` and `on_message` are called from a thread."""
+        """`order` is what it is to do. `progress` and `on_message` are called from a thread."""
         self._name, self._progress = name, progress
         self._shows_output, self._on_message = shows_output, on_message
         self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
@@ -62,6 +65,7 @@ class Child:
             raise StudyError(f"{name} cannot be started: {error.strerror}.") from None
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()
+        self.send("order", (list(map(os.path.abspath, import_path)), order))
 
     def send(self, kind: str, content: object = None) -> None:
         assert self._process.stdin is not None
@@ -75,6 +79,14 @@ class Child:
         if message[0] == ENDED:
             self._inbox.put(message)
         return message
+
+    def result(self, kind: Any) -> Any:
+        """What its work returned, as this type. Raises StudyError if it ended without that."""
+        while (message := self.receive())[0] not in ("result", ENDED):
+            pass
+        if message[0] == ENDED:
+            raise StudyError(text_of(message[1]))
+        return msgspec.json.decode(message[1], type=kind)
 
     def kill(self) -> None:
         self._is_killed = True
@@ -169,8 +181,8 @@ class Parent:
         _kill_group(os.getpid())
         os._exit(1)
 
-    def listen(self, hear: Callable[[Message], None]) -> None:
-        """Pass on every further message, from a thread."""
+    def listen(self, hear: Callable[[Message], None] = lambda _: None) -> None:
+        """Pass on every further message, from a thread, and end when the parent does."""
 
         def relay() -> None:
             while True:
@@ -179,12 +191,14 @@ class Parent:
         threading.Thread(target=relay, daemon=True).start()
 
 
-def serve(work: Callable[[Parent], None]) -> NoReturn:
-    """Do a child's work, and tell the parent why if it fails."""
+def serve(work: Callable[[Record, Parent], object], kind: type[Record]) -> NoReturn:
+    """Do a child's work on an order of this kind. The parent is told its result, or its fault."""
     parent = Parent()
     parent.send("started")
     try:
-        work(parent)
+        paths, order = msgspec.json.decode(parent.receive()[1], type=tuple[list[str], msgspec.Raw])
+        sys.path += [path for path in paths if path not in sys.path]
+        parent.send("result", work(msgspec.json.decode(order, type=kind), parent))
     except BaseException as error:
         parent.send("failed", encodable(describe(error)))
     with suppress(OSError, ValueError):

@@ -1,7 +1,6 @@
 """The process that calls a study's judge for a `Checker`. It stores only the judge's trial."""
 
 import asyncio
-import sys
 import time
 from pathlib import Path
 
@@ -22,10 +21,8 @@ from pytest_llmxai.study.spec import Study
 _FRESH_SECONDS = 60  # a caller that has given up on its LLM is replaced after this long
 
 
-async def _serve(parent: child.Parent) -> None:
-    order = parent.receive()[1]
-    study, name, folder, paths = msgspec.json.decode(order, type=tuple[Study, str, str, list[str]])
-    sys.path[:] = dict.fromkeys([*paths, *sys.path])
+async def _serve(order: tuple[Study, str, str], parent: child.Parent) -> None:
+    study, name, folder = order
     store = Store(Path(folder))
     explainer, finder = (StudyLlm(study, name, store, "reuse", time.time()) for _ in range(2))
     source, recorder = explainer.source, ReplyRecorder(store)
@@ -75,4 +72,4 @@ async def _serve(parent: child.Parent) -> None:
 
 
 if __name__ == "__main__":
-    child.serve(lambda parent: asyncio.run(_serve(parent)))
+    child.serve(lambda order, parent: asyncio.run(_serve(order, parent)), tuple[Study, str, str])

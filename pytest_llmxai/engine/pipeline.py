@@ -2,17 +2,15 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from pytest_llmxai.causes import with_causes
 from pytest_llmxai.engine import custom_metrics, run_history
 from pytest_llmxai.engine.calling import Fetching, Signals, open_calls, take_reply
 from pytest_llmxai.engine.cell_plan import CellPlan
 from pytest_llmxai.engine.plan import Plan, check_plan
-from pytest_llmxai.engine.samples import study_samples
 from pytest_llmxai.engine.schedule import CellProgress, Publisher, Schedule
 from pytest_llmxai.engine.selection import Selection
 from pytest_llmxai.evidence.runs import RunEvidence
@@ -21,33 +19,22 @@ from pytest_llmxai.scoring.score import judge_messages, score
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study import limits
 
-if TYPE_CHECKING:
-    from pytest_llmxai.calls.fetcher import ReplyFetcher
+Answered = tuple[CellProgress, int, str | None]  # a case's cell and place, and why it has no reply
 
 
-Answer = tuple[CellProgress, int, str | None]  # a case's cell and place, and why it has no reply
+class ReplyQueue:
+    """Takes replies from the store, a log or a call."""
 
-
-class Replies:
-    """Takes replies from the store, a log or a call. With no fetcher, it makes no call."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        fetcher: "ReplyFetcher | None",
-        before_waiting: Callable[[], None],
-        is_salvage: bool,
-    ) -> None:
-        self._plan, self._before_waiting = plan, before_waiting
-        self._fetch = Fetching(fetcher, is_salvage)
+    def __init__(self, fetching: Fetching, before_waiting: Callable[[], None]) -> None:
+        self._fetch, self._before_waiting = fetching, before_waiting
         self._tasks: set[asyncio.Task[None]] = set()
         self._queues: dict[object, deque[tuple[CellProgress, int]]] = defaultdict(deque)
         self._under_way: Counter[object] = Counter()
-        self._answers: deque[Answer] = deque()
+        self._answers: deque[Answered] = deque()
         self._changed = asyncio.Event()
         self._crash: BaseException | None = None
 
-    async def of(self, schedule: Schedule) -> AsyncIterator[Answer]:
+    async def of(self, schedule: Schedule) -> AsyncIterator[Answered]:
         """Each case as it is answered. The caller settles it, which can schedule more."""
         while True:
             for progress, at in schedule.to_start():
@@ -75,7 +62,8 @@ class Replies:
         for explainer, queue in self._queues.items():
             while queue and self._under_way[explainer] < _window(queue[0][0].plan):
                 self._under_way[explainer] += 1
-                self._spawn(self._answer(*queue.popleft()))
+                self._tasks.add(task := asyncio.create_task(self._answer(*queue.popleft())))
+                task.add_done_callback(self._finished)
 
     async def _answer(self, progress: CellProgress, at: int) -> None:
         error = await self._complete(progress.plan, at, lambda: not progress.is_decided())
@@ -100,12 +88,6 @@ class Replies:
                 case.reading = await plan.judge.read(messages, fetch, fetch_trial)
         return None
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._finished)
-        return task
-
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled():
@@ -123,24 +105,22 @@ def _window(plan: CellPlan) -> int:
 
 async def run_selection(selection: Selection, store: Store, signals: Signals) -> RunEvidence:
     """Sample, prompt, reply, score, verdict. Raises StudyError for a run that it refuses."""
-    options, run = selection.options, selection.record()
-    may_call = options.replies != "replay"
-    samples = [study_samples(part, store, signals.progress) for part in selection.parts]
-    plan = Plan(selection.parts, samples, options, store)
+    run, plan = selection.run, Plan(selection, store, signals.progress)
     check_plan(plan)
     publisher = Publisher(selection.exchange, plan)
-    async with open_calls(plan.needs() if may_call else {}, store, signals, run) as fetcher:
+    needs = {} if run.replies == "replay" else plan.needs()
+    async with open_calls(needs, store, signals, run, selection.is_salvage) as fetching:
         await signals.wait_for_go()
-        replies = Replies(plan, fetcher, publisher.flush, selection.is_salvage)
+        replies = ReplyQueue(fetching, publisher.flush)
         await signals.unless_stopped(_reply_and_score(plan, replies, publisher))
-    evidence = plan.evidence(run)
+    evidence = plan.evidence()
     evidence.verdicts = with_causes(decide_all(evidence), evidence)
     run_history.record(store, evidence, Path(selection.root), is_kept=not selection.is_salvage)
     publisher.finish(evidence.verdicts)
     return evidence
 
 
-async def _reply_and_score(plan: Plan, replies: Replies, publisher: Publisher) -> None:
+async def _reply_and_score(plan: Plan, replies: ReplyQueue, publisher: Publisher) -> None:
     # One pass is enough, unless an LLM's name comes to stand for another model meanwhile.
     while True:
         schedule = Schedule(plan, publisher.add_case)

@@ -2,18 +2,18 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pytest_llmxai.calls.needs import Need
 from pytest_llmxai.calls.study_llm import StudyLlm
 from pytest_llmxai.engine import custom_metrics, run_history
 from pytest_llmxai.engine.cell_plan import CellPlan
-from pytest_llmxai.engine.samples import StudySamples
-from pytest_llmxai.engine.selection import Options, SelectedCell, SelectedStudy
+from pytest_llmxai.engine.selection import SelectedCell, SelectedStudy, Selection
+from pytest_llmxai.engine.study_samples import StudySamples, study_samples
 from pytest_llmxai.evidence.cases import Cell, CellKey
-from pytest_llmxai.evidence.runs import RunEvidence, RunRecord, StudyRecord
+from pytest_llmxai.evidence.runs import RunEvidence, StudyRecord
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.gates import gate_specs
 from pytest_llmxai.gates.refusals import check_gate
@@ -22,7 +22,7 @@ from pytest_llmxai.prompts.prompted_sample import PromptedSample
 from pytest_llmxai.sources import source_name
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.errors import StudyError
-from pytest_llmxai.study.prepared import ModelCard, Prepared
+from pytest_llmxai.study.prepared import ModelCard, Prepared, Progress
 from pytest_llmxai.study.segments import labels_of
 from pytest_llmxai.study.spec import Study
 
@@ -34,20 +34,19 @@ if TYPE_CHECKING:
 class Plan:
     """Everything that a selection needs, worked out before any call."""
 
-    def __init__(
-        self,
-        parts: Sequence[SelectedStudy],
-        samples: Sequence[StudySamples],
-        options: Options,
-        store: Store,
-    ) -> None:
-        self.options, self._store, self._started = options, store, time.time()
+    def __init__(self, selection: Selection, store: Store, progress: Progress) -> None:
+        self.run, self._store = selection.run, store
         self.studies: list[StudyRecord] = []
         self.cards: list[ModelCard] = []
         self.cells: dict[CellKey, CellPlan] = {}
         self.gates: list[GateSpec] = []
         self.judges: list[Judge] = []
-        for part, drawn in zip(parts, samples, strict=True):
+        samples = [
+            study_samples(it, store, progress, partial(_load_http, it.study))
+            for it in selection.parts
+        ]
+        self._started = time.time()
+        for part, drawn in zip(selection.parts, samples, strict=True):
             self._add(part, drawn)
         self.forget_outdated()
 
@@ -55,11 +54,11 @@ class Plan:
         """One cell never mixes two models' replies. Whether any case has to be asked again."""
         return sum(plan.forget_outdated() for plan in self.cells.values()) > 0
 
-    def evidence(self, run: RunRecord) -> RunEvidence:
+    def evidence(self) -> RunEvidence:
         """All but the verdicts. A case that has no reply by now is an error."""
         self.forget_outdated()
         return RunEvidence(
-            run=run,
+            run=self.run,
             studies=self.studies,
             models=self.cards,
             cells=[plan.cell for plan in self.cells.values()],
@@ -96,10 +95,8 @@ class Plan:
     def _add(self, part: SelectedStudy, drawn: StudySamples) -> None:
         study, metrics = part.study, custom_metrics.unpack(part.metrics)
         ranges = custom_metrics.ranges(metrics)
-        all_gates = gate_specs.gate_specs(
-            study, ranges
-        )  # so that a cell is the same in any selection
-        replies, started = self.options.replies, self._started
+        all_gates = gate_specs.gate_specs(study, ranges)
+        replies, started = self.run.replies, self._started
         explainer = cache(
             partial(StudyLlm, study, store=self._store, replies=replies, started=started)
         )
@@ -143,12 +140,18 @@ class Plan:
     def _slots(self, selected: SelectedCell, cell: Cell) -> list[int]:
         every = range(cell.size * cell.repeats)
         wanted = every if selected.slots is None else selected.slots
-        return [it for it in wanted if it in every and self.options.in_shard(it // cell.repeats)]
+        return [it for it in wanted if it in every and self.run.covers(it // cell.repeats)]
 
     def _judge(self, explainer: StudyLlm, cell: Cell, labelled: str) -> "Judge":
         from pytest_llmxai.engine.judging import Judge
 
         return Judge.shared(self.judges, explainer, cell, labelled)
+
+
+def _load_http(study: Study) -> None:
+    """A new sample needs new replies, and this import takes a tenth of a small run's time."""
+    if any(llm.model or llm.url for llm in study.llms.values()):
+        import_module("pytest_llmxai.sources.http")
 
 
 def _model_on_demand(study: Study, name: str, store: Store) -> "Predict | None":

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -41,17 +40,14 @@ def _keep(store: Store, key: str, numbers: Iterator[int], block: list[Instance])
     store.put(f"{key}:{next(numbers)}", msgspec.msgpack.encode(block))
 
 
-def _serve(parent: Parent) -> None:
-    order = msgspec.json.decode(parent.receive()[1], type=PrepareRequest)
-    parent.listen(lambda _: None)
-    sys.path[:] = order.import_path
+def _serve(order: PrepareRequest, parent: Parent) -> None:
+    parent.listen()
     data = order.study.data.path
     if data and order.study.locate(data).stat().st_size < _SMALL_BYTES:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     prepare(order, parent.progress)
-    parent.send("prepared")
 
 
 if __name__ == "__main__":
-    serve(_serve)
+    serve(_serve, PrepareRequest)

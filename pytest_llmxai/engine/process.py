@@ -3,7 +3,6 @@
 import threading
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from pytest_llmxai.engine.child import ENDED, Child, Message, text_of
@@ -27,9 +26,14 @@ class Engine:
         if self._shared:
             self._shared.open()
         self._child = Child(
-            "pytest_llmxai.engine", "The engine", progress, shows_output, self._on_message
+            "pytest_llmxai.engine",
+            "The engine",
+            selection,
+            progress,
+            shows_output,
+            self._on_message,
+            selection.import_path,
         )
-        self._child.send("run", selection)
 
     def wait_until_ready(self) -> None:
         """Raises StudyError for whatever can be known to be wrong before a call."""
@@ -60,24 +64,25 @@ class Engine:
         """Have the report written. Raises StudyError if it cannot be."""
         self.wait_until_decided()
         self._child.send("report", outcome)
-        while (message := self._child.receive())[0] not in ("reported", "unreported", ENDED):
-            pass
-        kind, content = message
-        if kind == "reported":
-            return msgspec.json.decode(content, type=RunResult)
-        if kind == "unreported" or self._selection.is_salvage:
-            raise StudyError(text_of(content))
-        return self._report_from_store(
-            outcome, text_of(content) or "The calls in flight were given up."
-        )
+        try:
+            result: RunResult | str = self._child.result(RunResult | str)
+        except StudyError as error:
+            if self._selection.is_salvage:
+                raise
+            return self._report_from_store(
+                outcome, str(error) or "The calls in flight were given up."
+            )
+        if isinstance(result, str):
+            raise StudyError(result)
+        return result
 
     def close(self) -> None:
         self._child.close()
 
     def _report_from_store(self, outcome: PytestOutcome, why: str) -> RunResult:
         """A second engine reports what the first one stored before it died."""
-        options = replace(self._selection.options, replies="replay")
-        selection = replace(self._selection, options=options, exchange=None, is_salvage=True)
+        run = replace(self._selection.run, replies="replay")
+        selection = replace(self._selection, run=run, exchange=None, is_salvage=True)
         second = Engine(selection, self._progress, self._shows_output)
         try:
             second.wait_until_ready()

@@ -4,10 +4,7 @@ That process holds the heavy libraries, so their memory is free again before the
 """
 
 import hashlib
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import closing
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -16,21 +13,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_llmxai.data.input_files import InputFile
-from pytest_llmxai.engine import custom_metrics
-from pytest_llmxai.engine.child import ENDED, Child, text_of
-from pytest_llmxai.engine.selection import SelectedStudy
-from pytest_llmxai.evidence.cases import CellKey
-from pytest_llmxai.gates.gate_specs import gate_specs
-from pytest_llmxai.gates.sizing import group_size
-from pytest_llmxai.logs.held_log import Log
 from pytest_llmxai.models.store_keys import model_key
-from pytest_llmxai.prompts.rendering import Renderer
 from pytest_llmxai.report.folder_lock import locked
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.errors import StudyError
-from pytest_llmxai.study.prepared import Instance, ModelCard, Prepared, Progress
+from pytest_llmxai.study.prepared import Instance, Prepared, Progress
 from pytest_llmxai.study.spec import Study
-from pytest_llmxai.study.study_file import check_case_count
 
 _DRAWING_CODE = "engine/samples.py", "engine/drawing.py", "gates/sequential.py", "study/segments.py"
 
@@ -61,55 +49,11 @@ class PrepareRequest(Struct):
     study: Study
     draws: dict[str, SampleRequest]  # by the store's key
     store: str
-    import_path: list[str]
 
 
 def code_hash(study: Study, path: str) -> str:
     file = study.locate(path)
     return InputFile(file, path).sha256() if file.is_file() else ""
-
-
-@dataclass
-class StudySamples:
-    """What the selected cells of one study are run on. Cells with the same instances share one."""
-
-    samples: dict[CellKey, DrawnSample]
-    logs: dict[str, Log]  # by LLM
-    renderers: dict[str, Renderer]  # by prompt
-
-    def numbers(self) -> dict[str, int]:
-        """A number for each applicant, which stands for the id in a redacted report."""
-        distinct = {id(sample): sample.prepared for sample in self.samples.values()}
-        ids = dict.fromkeys(each.id for drawn in distinct.values() for each in drawn.instances)
-        return dict(zip(ids, range(len(ids)), strict=True))
-
-    def cards(self) -> list[ModelCard]:
-        """One for each model. It describes the live LLMs' sample, where there is one."""
-        cards: dict[str, ModelCard] = {}
-        for (_, model, llm, _), sample in self.samples.items():
-            if model not in cards or llm not in self.logs:
-                cards[model] = sample.prepared.card
-        return list(cards.values())
-
-
-def study_samples(part: SelectedStudy, store: Store, progress: Progress) -> StudySamples:
-    study, cells = part.study, [each.key for each in part.cells]
-    # What is quick to check comes before the fitting.
-    renderers = {prompt: Renderer(study, prompt) for *_, prompt in cells}
-    logs = {llm: Log(study, llm) for llm in {key[2] for key in cells} if study.llms[llm].replies}
-    ranges = custom_metrics.ranges(custom_metrics.unpack(part.metrics))
-    grouped = [gate for gate in gate_specs(study, ranges) if gate.by]
-    with_groups = {key for gate in grouped for key in (gate.cell_key, gate.baseline_key)}
-    size = group_size(study, ranges)
-    draws = {}
-    for key in cells:
-        _, model, llm, prompt = key
-        logged = tuple(sorted(logs[llm].instances(model, prompt))) if llm in logs else None
-        draws[key] = SampleRequest(model, logged, size if key in with_groups else 0)
-    samples = load_samples(study, draws.values(), store, progress, _prepare_in_a_child)
-    sizes = {key: len(samples[draw].prepared.instances) for key, draw in draws.items()}
-    check_case_count(study, sizes, f"{study.label}: ")
-    return StudySamples({key: samples[draw] for key, draw in draws.items()}, logs, renderers)
 
 
 def load_samples(
@@ -131,8 +75,7 @@ def load_samples(
                 if not (found[draw] or _stored(study, store, key))
             }
             if missing:
-                order = PrepareRequest(study, missing, str(store.folder), list(map(str, sys.path)))
-                prepare(order, progress)
+                prepare(PrepareRequest(study, missing, str(store.folder)), progress)
     samples = {}
     for draw, key in keys.items():
         sample = found[draw] or _stored(study, store, key)
@@ -148,15 +91,6 @@ def load_samples(
         sample.prepared = replace(sample.prepared, card=replace(sample.prepared.card, **names))
         samples[draw] = sample
     return samples
-
-
-def _prepare_in_a_child(order: PrepareRequest, progress: Progress) -> None:
-    name = "The process that prepares the models"
-    with closing(Child("pytest_llmxai.engine.preparer", name, progress, True)) as child:
-        child.send("prepare", order)
-        kind, content = child.receive()
-    if kind == ENDED:
-        raise StudyError(text_of(content))
 
 
 def _key(study: Study, draw: SampleRequest, model: str) -> str:

@@ -59,7 +59,7 @@ class Schedule:
     def __init__(self, plan: Plan, publish: Publish) -> None:
         self._publish = publish
         self._cells = {key: CellProgress(each) for key, each in plan.cells.items()}
-        if plan.options.stop_early:
+        if plan.run.stop_early:
             cells = {key: each.cell for key, each in plan.cells.items()}
             cases = {key: each.cases for key, each in plan.cells.items()}
             for gate in plan.gates:

@@ -1,41 +1,28 @@
 """What pytest or `run()` asks of the engine, and what it gets back."""
 
-import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from msgspec import Struct
 
 from pytest_llmxai.engine import custom_metrics
 from pytest_llmxai.engine.project import locate
 from pytest_llmxai.evidence.cases import CellKey
-from pytest_llmxai.evidence.runs import OwnTest, RunRecord
+from pytest_llmxai.evidence.runs import OwnTest, Replies, RunRecord
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.gates.gate_specs import gate_specs
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
+from pytest_llmxai.study import File
 from pytest_llmxai.study.errors import StudyError, suggest
+from pytest_llmxai.study.overrides import as_overrides
 from pytest_llmxai.study.spec import Study
 
-Replies = Literal["reuse", "replay", "refresh"]
 GATE_DID_NOT_RUN = "Its test was selected, but did not run."
 DRAIN_SECONDS = 30.0  # how long a run that is stopped waits for its calls in flight
-
-
-class Options(Struct, frozen=True, kw_only=True):
-    """The flags of a run."""
-
-    store: str
-    replies: Replies = "reuse"
-    budget: float | None = None
-    stop_early: bool = False
-    shard: tuple[int, int] | None = None
-
-    def in_shard(self, position: int) -> bool:
-        return self.shard is None or position % self.shard[1] == self.shard[0] - 1
 
 
 class SelectedCell(Struct, kw_only=True):
@@ -59,27 +46,14 @@ class SelectedStudy(Struct, kw_only=True):
 class Selection(Struct, kw_only=True):
     """All that one run is to do."""
 
-    options: Options
+    run: RunRecord  # with its flags
+    store: str
     parts: list[SelectedStudy]
     root: str = ""
     report: str = ""  # the folder to write
     exchange: str | None = None  # the folder of a journal, where tests wait for results
-    started_at: str = ""
     import_path: list[str] = []  # the caller's, for callables and pickles
-    filtered: bool = False
-    deselected_gates: int = 0
     is_salvage: bool = False  # an engine died, and this one only reports what that one stored
-
-    def record(self) -> RunRecord:
-        return RunRecord(
-            started_at=self.started_at,
-            replies=self.options.replies,
-            stop_early=self.options.stop_early,
-            budget=self.options.budget,
-            shard=self.options.shard,
-            filtered=self.filtered,
-            deselected_gates=self.deselected_gates,
-        )
 
 
 class PytestOutcome(Struct, kw_only=True):
@@ -103,57 +77,54 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def new_run(replies: Replies, budget: float | None, stop_early: bool = False) -> RunRecord:
+    if replies not in get_args(Replies):
+        raise StudyError(f'replies cannot be "{replies}". {suggest(replies, get_args(Replies))}')
+    if budget is not None and not 0 <= budget < float("inf"):
+        raise StudyError(f"budget is {budget}. Give dollars as a number, such as 2.50.")
+    dollars = None if budget is None else float(budget)
+    return RunRecord(started_at=now(), replies=replies, budget=dollars, stop_early=bool(stop_early))
+
+
 @contextmanager
 def whole_study(
-    path: Path,
-    overrides: Sequence[str],
-    store: str | os.PathLike[str] | None,
-    report: str | os.PathLike[str] | None,
+    path: File,
+    run: RunRecord,
+    overrides: Mapping[str, object] | Sequence[str],
+    store: File | None,
+    report: File | None,
     metrics_of: Callable[[Study], Sequence[custom_metrics.Metric]],
-    replies: Replies,
-    budget: float | None,
-    stop_early: bool = False,
 ) -> Iterator[Selection]:
     """All of one study, for `run()` and an audit. A refusal leaves no older green report."""
     from pytest_llmxai.loading import open_study
     from pytest_llmxai.report import folder
 
-    if replies not in get_args(Replies):
-        raise StudyError(f'replies cannot be "{replies}". {suggest(replies, get_args(Replies))}')
-    if budget is not None and not 0 <= budget < float("inf"):
-        raise StudyError(f"budget is {budget}. Give dollars as a number, such as 2.50.")
-    project, started_at = locate(path), now()
+    project = locate(Path(path))
     target = Path(report or project.report).absolute()
-    folder.begin(target, started_at)
-    options = Options(
-        store=str(Path(store or project.store).absolute()),
-        replies=replies,
-        budget=None if budget is None else float(budget),
-        stop_early=bool(stop_early),
-    )
+    folder.begin(target, run.started_at)
     try:
-        study = open_study(path, overrides, project.label)
+        study = open_study(Path(path), as_overrides(overrides), project.label)
         yield Selection(
-            options=options,
-            parts=[whole_part(study, metrics_of(study), options)],
+            run=run,
+            store=str(Path(store or project.store).absolute()),
+            parts=[whole_part(study, metrics_of(study), run)],
             root=str(project.root),
             report=str(target),
-            started_at=started_at,
-            import_path=[*project.import_path, *map(os.path.abspath, sys.path)],
+            import_path=[*project.import_path, *sys.path],
         )
     except StudyError as error:
-        folder.begin(target, started_at, str(error))
+        folder.begin(target, run.started_at, str(error))
         raise
 
 
 def whole_part(
-    study: Study, metrics: Sequence[custom_metrics.Metric], options: Options
+    study: Study, metrics: Sequence[custom_metrics.Metric], run: RunRecord
 ) -> SelectedStudy:
     """Every cell and gate of a study. Raises StudyError for gates that it must not have."""
     gates = gate_specs(study, custom_metrics.ranges(metrics))
     for gate in gates:
-        gate.stop_early = options.stop_early
-        gate.withheld = AWAITS_MERGE if options.shard else None
+        gate.stop_early = run.stop_early
+        gate.withheld = AWAITS_MERGE if run.shard else None
     cells = [SelectedCell(key=key) for key in study.cell_keys]
     return SelectedStudy(
         study=study, cells=cells, gates=gates, metrics=custom_metrics.pack(metrics)

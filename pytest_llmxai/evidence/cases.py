@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from pytest_llmxai.evidence.replies import Call, Message
 from pytest_llmxai.evidence.scores import Rules, Score
-from pytest_llmxai.study.spec import Source
 
 CellKey = tuple[str, str, str, str]
 UNCHECKED = ("unknown_applicant", "unreadable", "declined_but_approved", "no_adverse_factor")
@@ -72,7 +71,7 @@ class Cell(Rules, OfCell):
     model: str
     llm: str
     prompt: str
-    source: Source = "logged"
+    source: str = "logged"  # the name under which its source of replies is registered
     shots: int = 0
     full: bool = False  # the prompt asks for every name
     constant: list[str] = []  # the ranking of the constant baseline

@@ -9,6 +9,7 @@ from pytest_llmxai.evidence.claims import JudgeCheck
 from pytest_llmxai.evidence.verdicts import GateSpec, Outcome, Verdict
 from pytest_llmxai.study.prepared import ModelCard
 
+Replies = Literal["reuse", "replay", "refresh"]
 # Raise it in any release that may give a reply another reading, finding or score.
 SCORING = 3
 MOST_STANDING = 50_000  # `Totals.standing` may lack applicants once it has this many
@@ -132,7 +133,7 @@ class RunRecord(Struct, kw_only=True):
     """How a run was started, what it left out, and what it spent."""
 
     started_at: str  # ISO 8601, UTC
-    replies: Literal["reuse", "replay", "refresh"] = "reuse"
+    replies: Replies = "reuse"
     stop_early: bool = False
     budget: float | None = None
     shard: tuple[int, int] | None = None  # (I, N), I from 1; position % N == I - 1
@@ -142,6 +143,10 @@ class RunRecord(Struct, kw_only=True):
     problems: list[str] = []  # sentences on why the run is not whole, such as an interruption
     calls_made: int = 0  # replies that this run paid for, even those past an early stop
     cost: float | None = 0.0  # of those; None if any price is unknown
+
+    def covers(self, position: int) -> bool:
+        """Whether the instance at this place in a sample is in the run's shard."""
+        return self.shard is None or position % self.shard[1] == self.shard[0] - 1
 
 
 class RunOutline(Struct, kw_only=True):

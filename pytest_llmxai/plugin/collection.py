@@ -19,13 +19,14 @@ from pytest_llmxai.engine import custom_metrics
 from pytest_llmxai.engine.journal import CaseEntry, JournalReader, Record, SharedFolder, case_key
 from pytest_llmxai.engine.project import label
 from pytest_llmxai.engine.selection import (
-    Options,
     SelectedCell,
     SelectedStudy,
     Selection,
+    now,
     whole_part,
 )
 from pytest_llmxai.evidence.cases import CellKey
+from pytest_llmxai.evidence.runs import RunRecord
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.loading import open_study
 from pytest_llmxai.plugin import options
@@ -103,8 +104,8 @@ class Catalogue:
             config.add_cleanup(self._reader.close)
         self.validity_gated: set[CellKey] = set()
         self.runs_tests = not options.only_lists(config)
-        self.options = Options(
-            store=str(options.store(config)),
+        self.run = RunRecord(
+            started_at=now(),
             replies=config.option.llmxai_replies,
             budget=config.option.llmxai_budget,
             stop_early=config.option.llmxai_stop_early,
@@ -147,11 +148,12 @@ class Catalogue:
         metrics = custom_metrics.flatten(
             session.gethookproxy(path).pytest_llmxai_metrics(config=config)
         )
-        whole = whole_part(study, metrics, self.options)
+        whole = whole_part(study, metrics, self.run)
+        counts = case_counts(whole, options.store(config))
         first = sum(len(each.cells) for each in self._studies.values())
         cells = {
             key: CollectedCell(key, number, cases, study.cases_per_instance(*key[2:]))
-            for number, (key, cases) in enumerate(case_counts(whole, self.options).items(), first)
+            for number, (key, cases) in enumerate(counts.items(), first)
         }
         if len({cell.name for cell in cells.values()}) < len(cells):
             raise StudyError(f'{shown}: two cells get the same test id. Rename one without "-".')
@@ -162,7 +164,7 @@ class Catalogue:
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> None:
         self._report_unused_override(session)
-        if self.options.shard is not None:
+        if self.run.shard is not None:
             elsewhere = {item for item in items if not all(map(self._in_shard, _targets(item)))}
             items[:] = [item for item in items if item not in elsewhere]
             self._config.hook.pytest_deselected(items=list(elsewhere))
@@ -191,16 +193,18 @@ class Catalogue:
                 add_collection_error(self._config, studies[0].label, str(error))
 
     def _in_shard(self, target: Target) -> bool:
-        return target.slot is None or self.options.in_shard(target.slot // target.cell.repeats)
+        return target.slot is None or self.run.covers(target.slot // target.cell.repeats)
 
     def _select(self, items: Sequence[pytest.Item]) -> Collected:
-        root, path = str(options.root(self._config)), list(map(str, sys.path))
-        selection = Selection(options=self.options, parts=[], root=root, import_path=path)
-        collected = Collected(selection)
+        store, root = str(options.store(self._config)), str(options.root(self._config))
+        path = list(map(str, sys.path))
+        collected = Collected(
+            Selection(run=self.run, store=store, parts=[], root=root, import_path=path)
+        )
         # --lf passes over whole files, so it can leave out a study that we never see.
         cache = getattr(self._config, "cache", None)
         if cache and self._config.getoption("lf", False):
-            selection.filtered = bool(cache.get("cache/lastfailed", None))
+            self.run.filtered = bool(cache.get("cache/lastfailed", None))
         # The study's tests and the team's own, by study and test id, so that each counts once.
         ours: dict[str, dict[str, Target]] = defaultdict(dict)
         theirs: dict[str, dict[str, Target]] = defaultdict(dict)
@@ -220,11 +224,11 @@ class Catalogue:
         ours: dict[str, Target],
         theirs: dict[str, Target],
     ) -> None:
-        selection, cells = collected.selection, study.cells.values()
+        cells = study.cells.values()
         gates = {test: target.gate for test, target in ours.items() if target.gate}
         cases = sum(self._in_shard(Target(c, slot)) for c in cells for slot in range(c.cases))
-        selection.filtered |= len(ours) < cases + len(study.whole.gates)
-        selection.deselected_gates += len(study.whole.gates) - len(gates)
+        self.run.filtered |= len(ours) < cases + len(study.whole.gates)
+        self.run.deselected_gates += len(study.whole.gates) - len(gates)
         collected.case_tests += [test for test in ours if test not in gates]
         collected.gate_tests |= {test: (gate.cell_key, gate.index) for test, gate in gates.items()}
         collected.own_tests += theirs
@@ -253,7 +257,8 @@ class Catalogue:
             if cell.key in whole or cell.key in slots
         ]
         if selected:
-            selection.parts.append(replace(study.whole, cells=selected, gates=list(gates.values())))
+            part = replace(study.whole, cells=selected, gates=list(gates.values()))
+            collected.selection.parts.append(part)
 
 
 def _targets(item: pytest.Item) -> list[Target]:
@@ -263,15 +268,15 @@ def _targets(item: pytest.Item) -> list[Target]:
     return [each for each in params.values() if isinstance(each, Target)]
 
 
-def case_counts(part: SelectedStudy, options: Options) -> dict[CellKey, int]:
+def case_counts(part: SelectedStudy, folder: Path) -> dict[CellKey, int]:
     """The data is read only where the study alone cannot say: for a log, "all" or `by`."""
     study, size = part.study, part.study.sample.size
     has_log = any(study.llms[name].replies for name in study.explainers)
     if size == "all" or has_log or any(gate.by for gate in study.gates):
-        from pytest_llmxai.engine.samples import study_samples
+        from pytest_llmxai.engine.study_samples import study_samples
         from pytest_llmxai.store.database import Store
 
-        with closing(Store(Path(options.store))) as store:
+        with closing(Store(folder)) as store:
             drawn = study_samples(part, store, lambda _: None)
         sizes = {key: len(sample.prepared.instances) for key, sample in drawn.samples.items()}
     else:

@@ -170,12 +170,8 @@ class Controller:
         self._interrupts.close()
 
     def _start_engine(self, collected: Collected) -> None:
-        selection = msgspec.structs.replace(
-            collected.selection,
-            started_at=self._started_at,
-            report=str(self._report_folder()),
-            exchange=str(self._shared.folder),
-        )
+        selection = collected.selection
+        selection.report, selection.exchange = str(self._report_folder()), str(self._shared.folder)
         shows_output = self._config.getoption("capture", "no") == "no"
         self._cleanup.enter_context(_held(self._shared.folder))
         self._engine = Engine(selection, self._progress, shows_output)
@@ -224,7 +220,7 @@ class Controller:
         if config.option.llmxai_report:
             return Path(config.invocation_params.dir, config.option.llmxai_report)
         if self._collected:
-            is_filtered = self._collected.selection.filtered
+            is_filtered = self._collected.selection.run.filtered
         else:  # collection failed, so only the arguments can say
             filters = (config.getoption(name, None) for name in ("keyword", "lf"))
             is_filtered = any(filters) or any("::" in each for each in config.args)

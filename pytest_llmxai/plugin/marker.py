@@ -68,7 +68,7 @@ def case_for(request: pytest.FixtureRequest) -> Case:
 
 def cell_for(request: pytest.FixtureRequest) -> CellResult:
     wanted, catalogue = _target(request).cell, catalogue_of(request.config)
-    if catalogue.options.shard:
+    if catalogue.run.shard:
         pytest.fail("A shard has only part of a cell. Run this test without --llmxai-shard.", False)
     cell = catalogue.wait_for(journal.cell_key(wanted.number), Cell)
     slots = range((cell.size - cell.extra) * cell.repeats)

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from pytest_llmxai.evidence import fields_of, known_sum, pick
 from pytest_llmxai.evidence.cases import Case, Cell, CellKey
 from pytest_llmxai.evidence.replies import Call
-from pytest_llmxai.evidence.runs import CaseCounts, RunEvidence, RunRecord, Scores, Totals
+from pytest_llmxai.evidence.runs import CaseCounts, RunEvidence, Scores, Totals
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.modes import task_for
 from pytest_llmxai.report.records import (
@@ -40,7 +40,8 @@ def summarise_cells(
             _add_prompts_and_repeats(summary, cell, own)
             if not evidence.run.filtered:
                 present = len({(case.position, case.repeat) for case in own})
-                summary.absent = max(0, len(due(cell, evidence.run)) * cell.repeats - present)
+                due = sum(map(evidence.run.covers, range(cell.size))) * cell.repeats
+                summary.absent = max(0, due - present)
         out.append(summary)
     intervals.finish()
     return out
@@ -178,9 +179,3 @@ def summarise_usage(cell: Cell, cases: Sequence[Case]) -> Usage:
 def _distinct(calls: Iterable[Call | None]) -> list[Call]:
     """Cases that sent the same request shared one call."""
     return list({call.request: call for call in calls if call}.values())
-
-
-def due(cell: Cell, run: RunRecord) -> range:
-    """The positions that a run, or its shard, has to cover."""
-    shard, shards = run.shard or (1, 1)
-    return range(shard - 1, cell.size, shards)

@@ -9,7 +9,7 @@ from pytest_llmxai.evidence.runs import SCORING, CaseCounts, RunRecord
 from pytest_llmxai.evidence.verdicts import GateFigures
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
 from pytest_llmxai.study.prepared import ModelCard, Value
-from pytest_llmxai.study.spec import Mode, Source
+from pytest_llmxai.study.spec import Mode
 from pytest_llmxai.study.spec import Table as Probe
 
 FORMAT = 3
@@ -71,7 +71,7 @@ class FeatureCount(Struct):
 class CellSummary(CaseCounts, kw_only=True):
     """What a cell scored. It has no timing or cost, so the same replies give the same entry."""
 
-    source: Source
+    source: str
     mode: Mode
     table: Probe
     shots: int

@@ -14,7 +14,6 @@ from pytest_llmxai.evidence.runs import RunEvidence, RunRecord, Totals
 from pytest_llmxai.evidence.verdicts import Verdict
 from pytest_llmxai.metrics.catalogue import value_range
 from pytest_llmxai.report import files
-from pytest_llmxai.report.cells import due
 from pytest_llmxai.report.read import Report, differences
 from pytest_llmxai.report.wording import cell_name
 from pytest_llmxai.scoring.measuring import from_ranking
@@ -101,7 +100,8 @@ def missing(evidence: RunEvidence) -> Iterator[str]:
         return
     present = {(case.cell_key, case.position, case.repeat) for case in evidence.cases}
     for cell in evidence.cells:
-        for position, repeat in product(due(cell, evidence.run), range(cell.repeats)):
+        due = filter(evidence.run.covers, range(cell.size))
+        for position, repeat in product(due, range(cell.repeats)):
             if (cell.cell_key, position, repeat) not in present:
                 which = f"position {position}{f', repeat {repeat}' if repeat else ''}"
                 yield f"{files.CASES} lacks a case: {cell_name(cell)}, {which}."
@@ -157,7 +157,8 @@ def _redacted(evidence: RunEvidence) -> set[str]:
 
 
 def _is_due(cell: Cell, case: Case, run: RunRecord) -> bool:
-    return case.position in due(cell, run) and 0 <= case.repeat < cell.repeats
+    is_sampled = 0 <= case.position < cell.size and 0 <= case.repeat < cell.repeats
+    return is_sampled and run.covers(case.position)
 
 
 def _unfit_reference(cell: Cell, case: Case) -> str | None:

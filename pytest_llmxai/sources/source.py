@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from pytest_llmxai.evidence.replies import Message
-from pytest_llmxai.evidence.replies import Reply as Reply
+from pytest_llmxai.evidence.replies import Message, Reply
 from pytest_llmxai.study.prepared import Progress
 from pytest_llmxai.study.secrets import Redactor
 from pytest_llmxai.study.spec import Llm, Study

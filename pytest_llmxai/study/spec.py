@@ -19,7 +19,6 @@ Amount = Annotated[float, Meta(ge=0, le=1e12)]
 Label = str | int | float | bool
 Mode = Literal["translator", "autonomous", "reasons", "narrative", "notice", "answer"]
 Table = Literal["ranked", "shuffled", "permuted", "inverted"]
-Source = str  # the name under which a source of replies is registered
 Reference = Literal["average", "cutoff", "best"]
 Grouping = str | dict[str, tuple[float, ...]]  # a column, or one with the edges of its ranges
 Stratum = Literal[

@@ -1,10 +1,10 @@
 import json
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from pytest_llmxai.auditing import auditor, batches, start
+from pytest_llmxai.engine.selection import new_run, whole_study
 
 LOG = {"log": {"replies": "replies.jsonl"}}
 REASONS = {"sample": {"strata": "declined"}, "prompts": {"codes": {"mode": "reasons"}}}
@@ -31,19 +31,16 @@ class Lender:
 
     def audit(self, *overrides, metrics=()):
         study = Path("study.llmxai.toml")
-        _, self.result = start.run_audit(study, overrides, None, None, lambda _: metrics, print)
+        run = new_run("reuse", None)
+        with whole_study(study, run, overrides, None, None, lambda _: metrics) as selection:
+            self.result = start.run_audit(selection, print)
         return self.project.summary()
 
 
 class InThisProcess:
-    def __init__(self, *_):
+    def __init__(self, module, name, selection, *_):
+        self.result = lambda kind: auditor.Auditor(selection, print, print).run()
         self.close = lambda: None
-
-    def send(self, _, selection):
-        self.result = auditor.Auditor(selection, print, print).run()
-
-    def receive(self):
-        return "reported", msgspec.json.encode(self.result)
 
 
 @pytest.fixture

@@ -205,9 +205,10 @@ def test_an_audit_of_logged_reasons_loads_no_heavy_library(lender):
     program = (
         "import sys, pathlib\n"
         "from pytest_llmxai.auditing.auditor import Auditor\n"
-        "from pytest_llmxai.engine.selection import whole_study\n"
+        "from pytest_llmxai.engine.selection import new_run, whole_study\n"
         "study = pathlib.Path('study.llmxai.toml')\n"
-        "with whole_study(study, (), None, None, lambda _: (), 'reuse', None) as selection:\n"
+        "run = new_run('reuse', None)\n"
+        "with whole_study(study, run, (), None, None, lambda _: ()) as selection:\n"
         "    Auditor(selection, len, max).run()\n"
         "print({'pandas', 'sklearn', 'scipy'} & sys.modules.keys())"
     )

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from pytest_llmxai.cli import init
 from pytest_llmxai.engine.plan import Plan
 from pytest_llmxai.engine.preparer import prepare
-from pytest_llmxai.engine.samples import SampleRequest, load_samples, study_samples
-from pytest_llmxai.engine.selection import Options, whole_part
+from pytest_llmxai.engine.samples import SampleRequest, load_samples
+from pytest_llmxai.engine.selection import Selection, new_run, whole_part
 from pytest_llmxai.gates.gate_specs import gate_specs
 from pytest_llmxai.loading import open_study
 from pytest_llmxai.store.database import Store
@@ -61,10 +61,10 @@ def gates_are_accepted(folder):
     local = 'model = "local/HuggingFaceTB/SmolLM2-135M-Instruct"'
     file.write_text(file.read_text("utf-8").replace(local, 'callable = "json:dumps"'), "utf-8")
     prepared(file)
-    options = Options(store=".llmxai")
-    part = whole_part(open_study(file), [], options)
+    run = new_run("reuse", None)
+    selection = Selection(run=run, store=".llmxai", parts=[whole_part(open_study(file), [], run)])
     with closing(Store(Path(".llmxai"))) as store:
-        return Plan([part], [study_samples(part, store, print)], options, store)
+        return Plan(selection, store, print)
 
 
 def written(folder):

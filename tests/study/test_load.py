@@ -5,7 +5,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from pytest_llmxai.engine.selection import Options, whole_part
+from pytest_llmxai.engine.selection import new_run, whole_part
 from pytest_llmxai.gates import gate_specs as grid
 from pytest_llmxai.loading import open_study
 from pytest_llmxai.plugin.collection import case_counts
@@ -193,5 +193,5 @@ def test_each_shipped_study_loads_and_fits_the_schema(path):
 
 
 def test_the_papers_study_has_6000_cases():
-    study, options = open_study(ROOT / "examples" / "paper.llmxai.toml"), Options(store="")
-    assert sum(case_counts(whole_part(study, [], options), options).values()) == 6000
+    study, run = open_study(ROOT / "examples" / "paper.llmxai.toml"), new_run("reuse", None)
+    assert sum(case_counts(whole_part(study, [], run), ROOT).values()) == 6000
