@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from pytest_llmxai.evidence.cases import Case, Cell
 from pytest_llmxai.evidence.claims import Finding
 from pytest_llmxai.evidence.runs import RunEvidence
-from pytest_llmxai.evidence.verdicts import Cause, Example, GateSpec, Verdict
+from pytest_llmxai.evidence.verdicts import CasePlace, Cause, GateSpec, Verdict
 from pytest_llmxai.gates.deciding import observations
 from pytest_llmxai.gates.gate_wording import BLAMES_UNKNOWN
-from pytest_llmxai.gates.tally import Cases, Cells, by_cell
+from pytest_llmxai.gates.tally import CasesByCell, CellsByKey, by_cell
 from pytest_llmxai.metrics.catalogue import split, value_range
 from pytest_llmxai.study.text import count, one_line
 
@@ -245,7 +245,7 @@ class Found(NamedTuple):
 
     pattern: Habit
     shown: int
-    example: Example | None
+    example: CasePlace | None
     more: str = ""
 
 
@@ -255,8 +255,8 @@ class Tally:
     def __init__(self) -> None:
         self.shown: Counter[Habit] = Counter()
         self.expected: dict[Habit, float] = {}
-        self.examples: dict[Hashable, Example] = {}
-        self.at: Example = (0, 0, 0)  # the case that is being counted
+        self.examples: dict[Hashable, CasePlace] = {}
+        self.at: CasePlace = (0, 0, 0)  # the case that is being counted
 
     def add(self, pattern: Habit, is_shown: bool, chance: float = 0.0) -> None:
         """`chance` is how likely a random miss on this case was to show the pattern."""
@@ -266,7 +266,7 @@ class Tally:
         if chance:
             self.expected[pattern] = self.expected.get(pattern, 0.0) + chance
 
-    def note(self, key: Hashable, example: Example) -> None:
+    def note(self, key: Hashable, example: CasePlace) -> None:
         self.examples[key] = min(example, self.examples.get(key, example))
 
     def found(self, pattern: Habit, more: str = "") -> Found:
@@ -665,7 +665,7 @@ def _wants_causes(verdict: Verdict) -> bool:
     return verdict.verdict in ("fail", "inconclusive")
 
 
-def explain(verdict: Verdict, cells: Cells, cases: Cases) -> Verdict:
+def explain(verdict: Verdict, cells: CellsByKey, cases: CasesByCell) -> Verdict:
     """One verdict with its causes."""
     if not _wants_causes(verdict):
         return verdict
@@ -683,7 +683,7 @@ def explain(verdict: Verdict, cells: Cells, cases: Cases) -> Verdict:
     return replace(finder.explain(verdict), worst_questions=list(filter(None, asked)))
 
 
-def worst_of(gate: GateSpec, positions: Sequence[int], cases: Cases) -> Iterator[Case]:
+def worst_of(gate: GateSpec, positions: Sequence[int], cases: CasesByCell) -> Iterator[Case]:
     """The cases that a verdict names: of an applicant's repeats, the lowest."""
     named = [case for case in cases.get(gate.cell_key, ()) if case.position in positions]
     for position in positions:

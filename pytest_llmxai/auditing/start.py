@@ -6,7 +6,7 @@ from contextlib import closing
 
 import msgspec
 
-from pytest_llmxai.engine.child import Child, Message, Parent, serve
+from pytest_llmxai.engine.child import Child, Envelope, Parent, serve
 from pytest_llmxai.engine.selection import RunResult, Selection
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.prepared import Progress
@@ -19,7 +19,7 @@ def run_audit(
 ) -> RunResult:
     """Raises StudyError if there is no report."""
 
-    def hear(message: Message) -> None:
+    def hear(message: Envelope) -> None:
         if message[0] == "checked":
             on_checked(*msgspec.json.decode(message[1], type=tuple[int, int]))
 

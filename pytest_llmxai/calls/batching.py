@@ -219,8 +219,7 @@ class BatchCaller:
         return result
 
     async def _buy(self, request: Request, is_wanted: Wanted) -> Reply | CallError | None:
-        reserved = (self.source.worst_cost(request) or 0.0) if self._budget.cap is not None else 0
-        await self._budget.reserve(reserved)
+        reserved = await self._budget.reserve(self.source, request)
         cost: float | None = 0.0
         try:
             if not is_wanted():

@@ -207,8 +207,7 @@ class LlmCaller:
 
     async def _attempt(self, request: Request, is_wanted: Wanted) -> Reply:
         self._check(is_wanted)
-        reserved = (self.source.worst_cost(request) or 0.0) if self._budget.cap is not None else 0
-        await self._budget.reserve(reserved)
+        reserved = await self._budget.reserve(self.source, request)
         tokens = len(request.text) // _CHARACTERS_PER_TOKEN
         cost: float | None = 0.0
         try:

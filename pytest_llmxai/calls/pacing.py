@@ -3,7 +3,7 @@
 import asyncio
 import math
 
-from pytest_llmxai.sources.source import CallError
+from pytest_llmxai.sources.source import CallError, Request, Source
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
 _CATCH_UP = 0.01  # seconds that a late timer may make up
@@ -31,9 +31,10 @@ class Budget:
             "stored: run again, with a larger --llmxai-budget if need be, to go on from here."
         )
 
-    async def reserve(self, amount: float) -> None:
-        if self.cap is None or not amount:
-            return
+    async def reserve(self, source: Source, request: Request) -> float:
+        """The amount that was reserved, which is 0 where there is no cap."""
+        if self.cap is None or not (amount := source.worst_cost(request)):
+            return 0.0
         async with self._turn:
             while self._committed + amount > self.cap:
                 if not self._open:
@@ -43,10 +44,11 @@ class Budget:
                 await self._changed.wait()
             self._committed += amount
             self._open += 1
+        return amount
 
     def settle(self, reserved: float, cost: float | None) -> None:
         """An unknown cost uses up the whole reservation."""
-        if self.cap is None or not reserved:
+        if not reserved:
             return
         self._committed += 0.0 if cost is None else cost - reserved
         self._open -= 1

@@ -14,7 +14,7 @@ from pytest_llmxai.logs.letter_files import letter_text
 from pytest_llmxai.modes import action_of
 from pytest_llmxai.study import limits
 from pytest_llmxai.study.errors import StudyError, suggest
-from pytest_llmxai.study.paths import follow
+from pytest_llmxai.study.paths import cell_items, follow
 from pytest_llmxai.study.prepared import Disclosure, Value
 from pytest_llmxai.study.spec import ACTIONS
 from pytest_llmxai.study.text import encodable, one_line
@@ -168,7 +168,7 @@ def cells_of(given: Mapping[Any, Any], columns: Iterable[str]) -> dict[str, list
     for column in columns:
         name = column if column.endswith("*") else match(column, row)
         if name and (cells := follow(row, name)) is not None:
-            listed = (it for cell in cells for it in _parts(cell))
+            listed = (it for cell in cells for it in cell_items(cell))
             found[column] = [it for it in map(_value, listed) if it is not None]
     return found
 
@@ -182,7 +182,7 @@ def action(given: object) -> str:
 def disclosure(bureau: Any) -> Disclosure:
     if not isinstance(bureau, Mapping) or not bureau or bureau.keys() - {"score", "factors"}:
         raise ArgumentError('bureau must be a dict like {"score": 612, "factors": ["..."]}.')
-    score, factors = _value(bureau.get("score")), map(_value, _parts(bureau.get("factors")))
+    score, factors = _value(bureau.get("score")), map(_value, cell_items(bureau.get("factors")))
     return Disclosure(
         None if score is None else number(score, 'bureau["score"]'),
         [str(factor) for factor in factors if factor is not None],
@@ -195,12 +195,6 @@ def question(text: object, is_answer: bool) -> str | None:
     if len(text or "") > limits.REPLY_CHARACTERS:
         raise ArgumentError(f"question is over {limits.REPLY_CHARACTERS:,} characters. Shorten it.")
     return text and encodable(text)
-
-
-def _parts(cell: Any) -> Iterable[Any]:
-    if isinstance(cell, str):
-        return re.split("[;|]", cell)
-    return cell if isinstance(cell, Iterable) else [cell]
 
 
 def _value(value: Any) -> Value:

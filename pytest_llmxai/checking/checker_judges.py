@@ -8,9 +8,8 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -25,7 +24,7 @@ from pytest_llmxai.evidence.replies import Message, Reply
 from pytest_llmxai.evidence.scores import Rules
 from pytest_llmxai.prompts.context import judge_context
 from pytest_llmxai.scoring.trial import Trial
-from pytest_llmxai.sources.asking import type_and_place
+from pytest_llmxai.sources.asking import call_function, type_and_place
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.store.queries import NO_ONE, add_reply, latest_reply, link_replies
 from pytest_llmxai.study.errors import StudyError
@@ -164,14 +163,7 @@ class FunctionJudge(CheckersJudge):
     async def _call(self, rules: Rules, messages: list[Message]) -> Reading:
         context = judge_context(rules, messages)
         try:
-            if inspect.iscoroutinefunction(self._function):
-                answer = self._function(context)
-            else:  # a thread of its own, since the loop's pool would cap the calls in flight
-                thread = ThreadPoolExecutor(1)
-                called = thread.submit(copy_context().run, self._function, context)
-                thread.shutdown(wait=False)
-                answer = await asyncio.wrap_future(called)
-            answer = await answer if inspect.isawaitable(answer) else answer
+            answer = await call_function(self._function, context)
             text = answer if isinstance(answer, str) else msgspec.json.encode(answer).decode()
         except Exception as error:  # its text may hold a key or an applicant's facts
             return Reading(error=f"The judge raised {type_and_place(error)}.")

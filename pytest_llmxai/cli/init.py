@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, get_args
 from pytest_llmxai.data.input_files import checked_source
 from pytest_llmxai.study import SUFFIX
 from pytest_llmxai.study.errors import StudyError, install_extra
-from pytest_llmxai.study.spec import Data, Model, Reference
+from pytest_llmxai.study.spec import Data, Model, ReferenceMethod
 from pytest_llmxai.study.text import count, one_line
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     own("--threshold", metavar="P", type=float, help="the probability from which you decline")
     own("--cutoff", metavar="POINTS", type=float, help="the score below which you decline")
     own("--bad-class", metavar="CLASS", help="its class for default, if that is not 1")
-    own("--reference", choices=get_args(Reference), help="whom an applicant is compared with")
+    own("--reference", choices=get_args(ReferenceMethod), help="whom an applicant is compared with")
     own("--background", metavar="FILE", help="all applicants, if DATA holds only declines")
     own("--features", metavar="COLUMN", nargs="+", help="its inputs in order, if it has no names")
     add("--out", metavar="FILE", type=Path, help=f"the file to write (default: NAME{SUFFIX})")

@@ -14,6 +14,7 @@ from aiohttp import web
 
 from pytest_llmxai.checking.arguments import ArgumentError
 from pytest_llmxai.checking.checker import Checker
+from pytest_llmxai.checking.truths import Truths
 from pytest_llmxai.data.tables.names import quoted
 from pytest_llmxai.sources.asking import type_and_place
 from pytest_llmxai.study.errors import StudyError
@@ -22,10 +23,7 @@ from pytest_llmxai.study.limits import NESTING
 TOKEN = "LLMXAI_SERVE_TOKEN"
 MOST_BYTES = 2 << 20
 _LOOPBACK = re.compile(r"(?i)(?:localhost|127(?:\.\d+){3}|\[::1])(?::\d+)?|::1")
-_KEYS = (
-    *("reply", "contributions", "reasons", "values", "probability", "threshold", "score"),
-    *("cutoff", "policy", "instance", "bureau", "action", "question"),
-)
+_KEYS = ("reply", *Truths.__struct_fields__)
 
 
 def run_serve(args: Namespace) -> int:

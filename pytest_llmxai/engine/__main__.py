@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from pytest_llmxai.engine.calling import Signals
-from pytest_llmxai.engine.child import Message, Parent, serve
+from pytest_llmxai.engine.child import Envelope, Parent, serve
 from pytest_llmxai.engine.pipeline import run_selection
 from pytest_llmxai.engine.selection import GATE_DID_NOT_RUN, PytestOutcome, RunResult, Selection
 from pytest_llmxai.evidence.runs import RunEvidence
@@ -29,7 +29,7 @@ def _work(selection: Selection, parent: Parent) -> None:
     signals = Signals(parent.progress, partial(parent.send, "ready"))
     endings: queue.SimpleQueue[PytestOutcome] = queue.SimpleQueue()
 
-    def hear(message: Message) -> None:
+    def hear(message: Envelope) -> None:
         kind, content = message
         if kind == "report":
             endings.put(msgspec.json.decode(content, type=PytestOutcome))

@@ -21,10 +21,10 @@ from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.text import encodable, one_line
 
 Record = TypeVar("Record")
-Message = tuple[str, msgspec.Raw]
+Envelope = tuple[str, msgspec.Raw]
 ENDED = "ended"  # the last message from a process, with why it failed, if it did
 
-_decode = msgspec.json.Decoder(Message).decode
+_decode = msgspec.json.Decoder(Envelope).decode
 _STDERR_BYTES_KEPT = 2000
 
 
@@ -38,13 +38,13 @@ class Child:
         order: object,
         progress: Callable[[str], None] = print,
         shows_output: bool = False,
-        on_message: Callable[[Message], None] = lambda _: None,
+        on_message: Callable[[Envelope], None] = lambda _: None,
         import_path: Sequence[str] = sys.path,
     ) -> None:
         """`order` is what it is to do. `progress` and `on_message` are called from a thread."""
         self._name, self._progress = name, progress
         self._shows_output, self._on_message = shows_output, on_message
-        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Envelope] = queue.SimpleQueue()
         self._failure: str | None = None
         self._is_killed = self._has_started = False
         self._printed = b""
@@ -74,7 +74,7 @@ class Child:
             while line:  # unbuffered, so that a signal handler can send too
                 line = line[os.write(self._process.stdin.fileno(), line) :]
 
-    def receive(self) -> Message:
+    def receive(self) -> Envelope:
         message = self._inbox.get()
         if message[0] == ENDED:
             self._inbox.put(message)
@@ -139,7 +139,7 @@ class Child:
                     with suppress(OSError):
                         os.write(2, printed)
 
-    def _deliver(self, message: Message) -> None:
+    def _deliver(self, message: Envelope) -> None:
         self._on_message(message)
         self._inbox.put(message)
 
@@ -173,7 +173,7 @@ class Parent:
     def progress(self, text: str) -> None:
         self.send("progress", encodable(text))
 
-    def receive(self) -> Message:
+    def receive(self) -> Envelope:
         if line := self._input.readline():
             with suppress(msgspec.DecodeError):  # cut short by a kill
                 return _decode(line)
@@ -181,7 +181,7 @@ class Parent:
         _kill_group(os.getpid())
         os._exit(1)
 
-    def listen(self, hear: Callable[[Message], None] = lambda _: None) -> None:
+    def listen(self, hear: Callable[[Envelope], None] = lambda _: None) -> None:
         """Pass on every further message, from a thread, and end when the parent does."""
 
         def relay() -> None:

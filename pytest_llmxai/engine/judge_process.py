@@ -64,7 +64,7 @@ async def _serve(order: tuple[Study, str, str], parent: child.Parent) -> None:
     loop = asyncio.get_running_loop()
     async with asyncio.TaskGroup() as tasks:
 
-        def hear(message: child.Message) -> None:
+        def hear(message: child.Envelope) -> None:
             loop.call_soon_threadsafe(tasks.create_task, answer(message[1]))
 
         parent.listen(hear)

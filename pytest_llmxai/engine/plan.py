@@ -167,7 +167,7 @@ def _model_on_demand(study: Study, name: str, store: Store) -> "Predict | None":
 
 
 def _by_group(
-    study: Study, gate: GateSpec, prepared: Prepared, ranges: gate_specs.Ranges
+    study: Study, gate: GateSpec, prepared: Prepared, ranges: gate_specs.MetricRanges
 ) -> list[GateSpec]:
     if gate.by is None:
         return [gate]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_llmxai.engine.child import ENDED, Child, Message, text_of
+from pytest_llmxai.engine.child import ENDED, Child, Envelope, text_of
 from pytest_llmxai.engine.journal import SharedFolder
 from pytest_llmxai.engine.selection import DRAIN_SECONDS, PytestOutcome, RunResult, Selection
 from pytest_llmxai.study.errors import StudyError
@@ -93,7 +93,7 @@ class Engine:
         finally:
             second.close()
 
-    def _on_message(self, message: Message) -> None:
+    def _on_message(self, message: Envelope) -> None:
         if message[0] in ("decided", ENDED):
             self._decided.set()
             if self._shared:

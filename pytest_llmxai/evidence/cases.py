@@ -116,3 +116,6 @@ class Case(Score, OfCell):
     def __repr__(self) -> str:
         # pytest prints a failing test's fixtures to the log, so this names no applicant.
         return f"Case({' / '.join(self.cell_key)}, position {self.position}, {self.status})"
+
+
+Repeats = Sequence[Case]  # those of one instance in one cell

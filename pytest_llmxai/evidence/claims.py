@@ -49,7 +49,7 @@ FactKind = Literal[
     "bureau_score",
     "on_request",  # the reasons will be given to an applicant who asks, as on form C-5
 ]
-Outcome = Literal["approved", "declined", "helps", "no_help"]
+WhatIfResult = Literal["approved", "declined", "helps", "no_help"]
 JUDGE = "judge"  # the `source` of what a judge read
 LEAST_CLEARED = 0.9  # of the right letters in a judge's trial
 
@@ -108,7 +108,7 @@ class WhatIf(Struct, kw_only=True):
     """What prose says the model would do after some changes, and whether it would."""
 
     changes: list[Change]  # empty in a redacted report
-    result: Outcome
+    result: WhatIfResult
     quote: str | None = None
     source: str = ""
     right: bool | None = None  # None where there is no model to ask

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from pytest_llmxai.evidence.cases import Case, Cell, InCell
 from pytest_llmxai.evidence.claims import JudgeCheck
-from pytest_llmxai.evidence.verdicts import GateSpec, Outcome, Verdict
+from pytest_llmxai.evidence.verdicts import GateOutcome, GateSpec, Verdict
 from pytest_llmxai.study.prepared import ModelCard
 
 Replies = Literal["reuse", "replay", "refresh"]
@@ -124,7 +124,7 @@ class PastVerdict(InCell, kw_only=True):
     upper_bound: float | None
     threshold: float
     n: int
-    verdict: Outcome
+    verdict: GateOutcome
     held: bool
     unchecked: int = 0  # lines of its log that could not be checked, which made its run red
 

@@ -12,7 +12,7 @@ from pytest_llmxai.evidence.replies import Finish
 from pytest_llmxai.modes import Task, task_for
 from pytest_llmxai.study.conditions import names_in
 from pytest_llmxai.study.prepared import Dictionary, Disclosure, Ranges, Unit, Value
-from pytest_llmxai.study.spec import Bureau, Mode, Table
+from pytest_llmxai.study.spec import Bureau, Mode, Probe
 
 Status = Literal["valid", "invalid", "error", "skipped"]
 # "wrong" has a finding, and "review" has none, but has text that is unread or unverified.
@@ -23,7 +23,7 @@ class Rules(Struct, kw_only=True, dict=True):
     """All that scoring needs of one prompt on one model."""
 
     mode: Mode
-    table: Table = "ranked"
+    table: Probe = "ranked"
     seed: int = 0  # of a table that is shuffled or permuted
     directions: bool = False
     names: list[str]  # what a reply may name: features in column order, or reason codes

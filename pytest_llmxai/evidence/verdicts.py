@@ -7,8 +7,8 @@ from msgspec import Struct
 from pytest_llmxai.evidence.cases import CellKey, InCell
 from pytest_llmxai.study.spec import Stratum
 
-Outcome = Literal["pass", "fail", "inconclusive", "incomplete"]
-Example = tuple[int, int, int]  # a case's position, repeat and number
+GateOutcome = Literal["pass", "fail", "inconclusive", "incomplete"]
+CasePlace = tuple[int, int, int]  # a case's position, repeat and number
 
 
 class GateSpec(InCell, kw_only=True):
@@ -99,7 +99,7 @@ class Cause(Struct, frozen=True, kw_only=True):
     text: str  # with its counts; no id or value
     cases: int
     of: int  # every miss of the gate, with those that only unread text makes
-    example: Example | None = None  # the first case that shows it
+    example: CasePlace | None = None  # the first case that shows it
     remedy: str = ""  # what to change, where the cause implies it
 
 
@@ -109,7 +109,7 @@ class GateFigures(GateSpec, kw_only=True):
     They are the same whether its replies were asked for or reused.
     """
 
-    verdict: Outcome
+    verdict: GateOutcome
     message: str  # the verdict with its figures, in a sentence or two; no id or value
     threshold: float  # `min`, or minus `margin`
     value: float | None = None

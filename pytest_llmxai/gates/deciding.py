@@ -14,8 +14,8 @@ from pytest_llmxai.gates.sizing import sample_to_decide
 from pytest_llmxai.gates.tally import (
     WORST_SHOWN,
     Backstop,
-    Cases,
-    Cells,
+    CasesByCell,
+    CellsByKey,
     Measure,
     Observation,
     Pair,
@@ -41,8 +41,8 @@ def decide_all(evidence: RunEvidence) -> list[Verdict]:
 
 def decide(
     gate: GateSpec,
-    cells: Cells,
-    cases: Cases,
+    cells: CellsByKey,
+    cases: CasesByCell,
     ungated: Gain | None = None,
     as_far_as_asked: bool = False,
 ) -> Verdict:
@@ -68,7 +68,7 @@ def withhold(gate: GateSpec, reason: str) -> Verdict:
     return _incomplete(replace(_undecided(gate), withheld=reason), reason)
 
 
-def observations(gate: GateSpec, cells: Cells, cases: Cases) -> list[Observation]:
+def observations(gate: GateSpec, cells: CellsByKey, cases: CasesByCell) -> list[Observation]:
     """What a gate rests on, by position, with no betting. After an early stop, the prefix."""
     if not _has_cells(gate, cells):
         return []
@@ -85,7 +85,7 @@ def _undecided(gate: GateSpec) -> Verdict:
     return Verdict(**settings, verdict="incomplete", message="", threshold=gate.target)
 
 
-def obstacle_to(gate: GateSpec, cells: Cells) -> str | None:
+def obstacle_to(gate: GateSpec, cells: CellsByKey) -> str | None:
     """Why a gate has no verdict, as far as can be told without its cases."""
     if gate.withheld is not None:
         return gate.withheld
@@ -100,7 +100,7 @@ def _incomplete(verdict: Verdict, reason: str) -> Verdict:
     return replace(verdict, message=gate_wording.incomplete(verdict, reason))
 
 
-def _has_cells(gate: GateSpec, cells: Cells) -> bool:
+def _has_cells(gate: GateSpec, cells: CellsByKey) -> bool:
     return gate.cell_key in cells and (gate.baseline_key is None or gate.baseline_key in cells)
 
 

@@ -17,7 +17,7 @@ from pytest_llmxai.study.segments import group_label, segment_label
 from pytest_llmxai.study.spec import Gate, Study, group_column
 from pytest_llmxai.study.study_file import BASELINES
 
-Ranges = Mapping[str, tuple[float, float]]
+MetricRanges = Mapping[str, tuple[float, float]]
 
 
 def check_cover(study: Study, gates: Sequence[GateSpec]) -> None:
@@ -63,7 +63,7 @@ def _header(table: str, name: str) -> str:
     return f"[{table}.{name}]" if is_bare else f'[{table}."{name}"]'
 
 
-def gate_specs(study: Study, custom: Ranges) -> list[GateSpec]:
+def gate_specs(study: Study, custom: MetricRanges) -> list[GateSpec]:
     """One for each gate on each of its cells. Raises StudyError for one that cannot be decided."""
     specs = []
     for index, gate in enumerate(study.gates):
@@ -119,12 +119,12 @@ def by_filled_group(
     return gates
 
 
-def metric_range(metric: str, custom: Ranges) -> tuple[float, float]:
+def metric_range(metric: str, custom: MetricRanges) -> tuple[float, float]:
     return custom.get(metric) or metrics.builtin_range(metric)
 
 
 def check_metric(
-    study: Study, gate: GateSpec, prompt: str, top: int | None, custom: Ranges
+    study: Study, gate: GateSpec, prompt: str, top: int | None, custom: MetricRanges
 ) -> None:
     where = f'{study.label}: gates[{gate.index}].metric is "{gate.metric}"'
     asked = study.prompts[prompt]
@@ -154,7 +154,7 @@ def _spec(gate: Gate, index: int, key: CellKey) -> GateSpec:
     )
 
 
-def _check_threshold(gate: Gate, where: str, custom: Ranges) -> None:
+def _check_threshold(gate: Gate, where: str, custom: MetricRanges) -> None:
     low, high = metric_range(gate.metric, custom)
     scale = f"{gate.metric} runs from {low:g} to {high:g}"
     if gate.min is not None and not low <= gate.min <= high:

@@ -1,6 +1,6 @@
 """Gates and verdicts in words. They name no applicant, and are the same on a repeat run."""
 
-from pytest_llmxai.evidence.verdicts import Gain, GateSpec, Outcome, Verdict
+from pytest_llmxai.evidence.verdicts import Gain, GateOutcome, GateSpec, Verdict
 from pytest_llmxai.study.text import count, one_line
 
 AWAITS_MERGE = "This run is one shard. The gate is decided by `llmxai merge`."
@@ -18,7 +18,7 @@ def requirement(gate: GateSpec) -> str:
     return f"{text}, for {scope}" if scope else text
 
 
-def outcome(verdict: Outcome, expect: Outcome) -> str:
+def outcome(verdict: GateOutcome, expect: GateOutcome) -> str:
     """The verdict, and whether a failure was the one that the study declares."""
     if expect == "pass":
         return verdict

@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 from pytest_llmxai.evidence.cases import CellKey
 from pytest_llmxai.evidence.verdicts import GateSpec, GateSums
 from pytest_llmxai.gates.betting import MeanTest, Shown, Sizes
-from pytest_llmxai.gates.tally import Cases, Cells, Measure, Observation, Pair
+from pytest_llmxai.gates.tally import CasesByCell, CellsByKey, Measure, Observation, Pair
 
 # In the middle of a long sample one more score changes little, so rounds are joined there.
 _JOINED_SHARE = 1 / 32
@@ -83,7 +83,7 @@ class SequentialTest:
     `cases` holds every case of the gate's cells, answered or not. They are read as they settle.
     """
 
-    def __init__(self, gate: GateSpec, cells: Cells, cases: Cases) -> None:
+    def __init__(self, gate: GateSpec, cells: CellsByKey, cases: CasesByCell) -> None:
         self.gate = gate
         self.measure = Measure(gate, cells)
         self.sums = GateSums()

@@ -14,7 +14,7 @@ from pytest_llmxai.gates.betting import (
     is_bet_on,
     largest,
 )
-from pytest_llmxai.gates.gate_specs import Ranges, gate_specs, metric_range
+from pytest_llmxai.gates.gate_specs import MetricRanges, gate_specs, metric_range
 from pytest_llmxai.gates.tally import Scale, covers
 from pytest_llmxai.metrics.catalogue import value_range
 from pytest_llmxai.study.spec import DEFAULT_SIZE, Study
@@ -65,7 +65,7 @@ def steady_sample(gate: GateSpec, metric: Scale, value: float) -> int | None:
     return sample_to_show({scale.to_unit(value): 1}, scale.to_unit(gate.target), gate.confidence)
 
 
-def group_size(study: Study, custom: Ranges) -> int:
+def group_size(study: Study, custom: MetricRanges) -> int:
     """How many instances each group of a `by` gate should have; 0 if the study has none.
 
     It is twice what a faultless explainer needs, since real ones miss, up to the sample's size.

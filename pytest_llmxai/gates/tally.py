@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import fsum, sqrt
 from typing import NamedTuple
 
-from pytest_llmxai.evidence.cases import Case, Cell, CellKey
+from pytest_llmxai.evidence.cases import Case, Cell, CellKey, Repeats
 from pytest_llmxai.evidence.verdicts import Gain, GateSpec, GateSums
 from pytest_llmxai.gates.betting import ROUNDING
 from pytest_llmxai.metrics import baselines
@@ -12,8 +12,8 @@ from pytest_llmxai.metrics.catalogue import split, value_range
 
 WORST_SHOWN = 3
 
-Cells = Mapping[CellKey, Cell]
-Cases = Mapping[CellKey, Sequence[Case]]
+CellsByKey = Mapping[CellKey, Cell]
+CasesByCell = Mapping[CellKey, Sequence[Case]]
 
 _STANDARD_ERRORS = 1.645  # a random ranking gets this far above chance about one time in twenty
 
@@ -21,8 +21,8 @@ _STANDARD_ERRORS = 1.645  # a random ranking gets this far above chance about on
 class Pair(NamedTuple):
     """One instance's cases: the candidate's repeats and, where it has any, the baseline's."""
 
-    own: Sequence[Case]
-    baseline: Sequence[Case] = ()
+    own: Repeats
+    baseline: Repeats = ()
 
 
 class Observation(NamedTuple):
@@ -88,7 +88,7 @@ def covers(gate: GateSpec, case: Case, cell: Cell) -> bool:
 class Measure:
     """Turns the cases of one gate's cells into observations."""
 
-    def __init__(self, gate: GateSpec, cells: Cells) -> None:
+    def __init__(self, gate: GateSpec, cells: CellsByKey) -> None:
         self.gate = gate
         self.cell = cells[gate.cell_key]
         self.baseline_cell = cells[gate.baseline_key] if gate.baseline_key else None
@@ -97,7 +97,7 @@ class Measure:
         # A baseline may be as bad as the candidate, so matching it is not enough.
         self.has_floor = gate.is_paired and not (gate.baseline == "chance" and gate.target > 0)
 
-    def pairs(self, cases: Cases, sums: GateSums) -> list[Pair]:
+    def pairs(self, cases: CasesByCell, sums: GateSums) -> list[Pair]:
         """The instances that the gate rests on, in order. It needs no reply to tell."""
         own = by_position(self.cell, cases)
         sums.absent += self.cell.size - len(own)
@@ -209,7 +209,7 @@ class Measure:
         return min(high, worst / len(repeats)), min(high, best / len(repeats))
 
 
-def by_position(cell: Cell, cases: Cases) -> list[list[Case]]:
+def by_position(cell: Cell, cases: CasesByCell) -> list[Repeats]:
     """Each instance's repeats. A record given twice cannot stand in for a missing repeat."""
     distinct = {(case.position, case.repeat): case for case in cases.get(cell.cell_key, ())}
     grouped: dict[int, list[Case]] = {}

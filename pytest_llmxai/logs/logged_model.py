@@ -31,7 +31,7 @@ from pytest_llmxai.modes import action_of
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.conditions import names_in
 from pytest_llmxai.study.errors import StudyError
-from pytest_llmxai.study.paths import RepeatedKey, follow, members
+from pytest_llmxai.study.paths import RepeatedKey, cell_items, follow, members
 from pytest_llmxai.study.prepared import Instance, ModelCard, Prepared, Progress, Value
 from pytest_llmxai.study.segments import segment_values
 from pytest_llmxai.study.spec import ACTIONS, Study
@@ -258,8 +258,7 @@ class LoggedPortfolio:
             raise BadLine(f'"{self._path}" {what}') from None
 
     def _filled(self, cells: list[Any]) -> list[Value]:
-        parts = (re.split("[;|]", it) if isinstance(it, str) else [it] for it in cells)
-        return [it for it in map(self._value, chain(*parts)) if it is not None]
+        return [it for it in map(self._value, chain(*map(cell_items, cells))) if it is not None]
 
     def _value(self, cell: Any) -> Value:
         if isinstance(cell, int | float) and cell == cell:

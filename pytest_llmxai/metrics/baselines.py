@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from pytest_llmxai.evidence.cases import Case, Cell
-from pytest_llmxai.metrics.catalogue import MetricGroup, Scores, metric_for
+from pytest_llmxai.metrics.catalogue import MetricGroup, MetricValues, metric_for
 from pytest_llmxai.metrics.metric import Answer, BuiltinMetric
 
 KINDS = ("constant", "chance")
@@ -29,7 +29,7 @@ def baseline_score(kind: str, cell: Cell, case: Case, metric: str) -> float | No
     return kept[metric] if metric in kept else found.chance(cell, case)
 
 
-def constant_scores(cell: Cell, case: Case, metrics: Iterable[str]) -> Scores:
+def constant_scores(cell: Cell, case: Case, metrics: Iterable[str]) -> MetricValues:
     """The fixed ranking's scores on one case, which is faster than asking for each."""
     names = tuple(metrics)
     if not case.reference:

@@ -11,7 +11,7 @@ from pytest_llmxai.modes import task_for
 from pytest_llmxai.study.errors import suggest
 from pytest_llmxai.study.spec import Prompt
 
-Scores = dict[str, float | None]
+MetricValues = dict[str, float | None]
 
 DEPTHS = (4, 5, 10, 15, 20)
 FAMILIES: dict[str, type[BuiltinMetric]] = {
@@ -43,19 +43,19 @@ class MetricGroup:
 
     def __init__(self, metrics: Iterable[BuiltinMetric]) -> None:
         self.metrics = list(metrics)
-        self.worst: Scores = {metric.name: metric.low for metric in self.metrics}
+        self.worst: MetricValues = {metric.name: metric.low for metric in self.metrics}
         self._by_places = [metric for metric in self.metrics if isinstance(metric, ByPlaces)]
         self._others = [metric for metric in self.metrics if not isinstance(metric, ByPlaces)]
         # Most replies are right, or wrong in a common way, so the same places come again.
         self._of_places = lru_cache(maxsize=256)(self._score_places)
 
-    def score(self, answer: Answer) -> Scores:
+    def score(self, answer: Answer) -> MetricValues:
         scores = self._of_places(answer.places, answer.length).copy()
         for metric in self._others:
             scores[metric.name] = metric.score(answer)
         return scores
 
-    def _score_places(self, places: Places, length: int) -> Scores:
+    def _score_places(self, places: Places, length: int) -> MetricValues:
         scores = self.worst.copy()
         for metric in self._by_places:
             scores[metric.name] = metric.of_places(places, length)

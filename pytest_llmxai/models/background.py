@@ -61,7 +61,7 @@ class References:
         """The other methods, as far as the model and the background allow them."""
         found: dict[str, Explain] = {}
         most = self._explainer.most_rows
-        for name in () if self._explainer.costly else get_args(spec.Reference):
+        for name in () if self._explainer.costly else get_args(spec.ReferenceMethod):
             try:
                 if name != self._job.spec.reference:
                     limit = most and min(most, _MOST_ROWS_OF_ALTERNATIVE)

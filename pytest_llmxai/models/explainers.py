@@ -24,7 +24,7 @@ _FEWEST_WALKS, _MOST_WALKS = 16, 200
 _CELLS = 4_000_000  # in one call of the model
 _LEADING = 5  # the features whose order matters most
 
-Predict = Callable[[Inputs], Floats]
+Probability = Callable[[Inputs], Floats]
 
 
 def take(inputs: Inputs, rows: Rows | slice) -> Inputs:
@@ -218,7 +218,7 @@ class SampledExplainer(Explainer):
 
     typical_rows, batch = 100, 4
 
-    def __init__(self, family: str, predict: Predict, feature_of: Rows) -> None:
+    def __init__(self, family: str, predict: Probability, feature_of: Rows) -> None:
         words = "model-agnostic SHAP, by sampling"
         self.method = Method(family=family, words=words, unit="probability", approximate=True)
         self._predict, self._feature_of = predict, feature_of
@@ -235,7 +235,7 @@ class _Walks:
     Each order is also walked in reverse, which makes the estimate exact up to pairs of features.
     """
 
-    def __init__(self, predict: Predict, feature_of: Rows, starts: Inputs) -> None:
+    def __init__(self, predict: Probability, feature_of: Rows, starts: Inputs) -> None:
         self._predict, self._feature_of, self._starts = predict, feature_of, starts
         self._at_start = predict(starts)
         walks, self._features = length(starts), int(feature_of.max()) + 1

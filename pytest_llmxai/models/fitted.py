@@ -31,7 +31,7 @@ from pytest_llmxai.study.text import count, one_line
 MOST_CATEGORIES = 100
 FOLDS = 5
 Params = dict[str, Any]
-Trial = tuple[Params, Floats]
+HeldOut = tuple[Params, Floats]
 
 _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0)
 _DEPTHS = (2, 3, 4)
@@ -110,7 +110,7 @@ def tune(
     for members in (outcomes, ~outcomes):
         fold[members] = np.arange(members.sum()) % FOLDS
 
-    def held_out(params: Params, number: int) -> list[Trial]:
+    def held_out(params: Params, number: int) -> list[HeldOut]:
         model = estimator(kind, params).fit(inputs[fold != number], outcomes[fold != number])
         predict = partial(model.predict_proba, inputs[fold == number])
         if kind == "logistic" or given is not None:
@@ -121,14 +121,14 @@ def tune(
         ]
 
     grid = _grid(kind) if given is None else [given]
-    trials: list[Sequence[Trial]] = []
+    trials: list[Sequence[HeldOut]] = []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, FOLDS)) as threads:
         running = [[threads.submit(held_out, it, n) for n in range(FOLDS)] for it in grid]
         for done, folds in enumerate(running):
             progress(f"cross-validating, setting {done + 1} of {len(grid)}")
             trials += zip(*(future.result() for future in folds), strict=True)
 
-    def pr_auc(trial: Sequence[Trial]) -> float:
+    def pr_auc(trial: Sequence[HeldOut]) -> float:
         return sum(Curve(outcomes[fold == n], it).pr_auc() for n, (_, it) in enumerate(trial))
 
     best = max(trials, key=pr_auc)

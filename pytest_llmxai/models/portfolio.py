@@ -1,6 +1,5 @@
 """One model on every row of a study's data. Samples are drawn from it, and audits read it all."""
 
-import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from pytest_llmxai.data.columns import Column
 from pytest_llmxai.data.dataset import Dataset, Feature, read_dataset
 from pytest_llmxai.data.dictionary import DictionaryFile
 from pytest_llmxai.data.input_files import needs_every_reason, sources
-from pytest_llmxai.data.policy import listed_reasons
 from pytest_llmxai.data.tables.table import Floats, Mask, Rows
 from pytest_llmxai.models.background import References
 from pytest_llmxai.models.explainers import AdditiveExplainer, Explain, Explanation, Inputs, take
@@ -24,6 +22,7 @@ from pytest_llmxai.models.scored import Curve, Decisions, DeclineRule, ModelJob,
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.conditions import names_in
 from pytest_llmxai.study.errors import StudyError
+from pytest_llmxai.study.paths import cell_items
 from pytest_llmxai.study.prepared import Dictionary, Instance, ModelCard, Prepared, Progress, Ranges
 from pytest_llmxai.study.spec import Study
 from pytest_llmxai.study.text import count
@@ -332,14 +331,8 @@ class Portfolio:
 
 def _filled(columns: Sequence[Column], rows: Rows) -> list[list[object]]:
     """Each row's values in these columns. A cell of text may list several."""
-
-    def listed(cell: object) -> Sequence[object]:
-        if not isinstance(cell, str):
-            return [cell]
-        return listed_reasons(cell) if cell.startswith("[") else re.split(r"\s*[;|]\s*", cell)
-
     cells = zip(*(column.take(rows).shown() for column in columns), strict=True)
-    return [[it for cell in row for it in listed(cell) if it not in (None, "")] for row in cells]
+    return [[it for cell in row for it in cell_items(cell) if it is not None] for row in cells]
 
 
 def _ranges(values: Floats, contributions: Floats) -> Ranges:

@@ -17,9 +17,9 @@ from pytest_llmxai.evidence.claims import (
     Claim,
     Fact,
     FactKind,
-    Outcome,
     Violation,
     WhatIf,
+    WhatIfResult,
 )
 from pytest_llmxai.evidence.replies import Finish, Message
 from pytest_llmxai.reading.json_replies import closed_object, parse
@@ -89,7 +89,7 @@ class _Other(Struct):
 
 class _WhatIf(Struct):
     s: int
-    result: Outcome
+    result: WhatIfResult
     changes: list[_Stated]
 
 
@@ -134,7 +134,7 @@ def reply_schema() -> dict[str, Any]:
         "beyond": optional(text),
     }
     other = {"s": whole, "kind": one_of(_Kind), "words": optional(text)}
-    what_if = {"s": whole, "result": one_of(Outcome), "changes": list_of(stated)}
+    what_if = {"s": whole, "result": one_of(WhatIfResult), "changes": list_of(stated)}
     lists = {"claims": list_of(claim), "what_ifs": list_of(what_if), "other": list_of(other)}
     plain = {"type": "array", "items": whole}
     return closed_object({"asks": optional(one_of(_Asks)), **lists, "plain": plain})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-Shape = Literal["text", "heading", "item", "ticked", "unticked"]
+LineShape = Literal["text", "heading", "item", "ticked", "unticked"]
 
 _OTHER_LINE_END = re.compile(r"\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 # A line that goes on in lower case was only wrapped, unless that letter marks an item.
@@ -40,7 +40,7 @@ class Sentence(NamedTuple):
     """A sentence, or a line that stands alone."""
 
     text: str
-    shape: Shape  # of its block, which is a line, an item of a list or a row of a table
+    shape: LineShape  # of its block, which is a line, an item of a list or a row of a table
     opens_block: bool
     follows_gap: bool  # a blank line stands before it
     indent: int
@@ -75,9 +75,9 @@ def _line_sentences(line: str, follows_gap: bool) -> list[Sentence]:
     return found
 
 
-def _blocks(line: str, marker: re.Match[str]) -> Iterator[tuple[Shape, str]]:
+def _blocks(line: str, marker: re.Match[str]) -> Iterator[tuple[LineShape, str]]:
     """A line is one block, but for a form that has several tick boxes on it."""
-    shape: Shape = "item" if marker.lastgroup or " | " in line else "text"
+    shape: LineShape = "item" if marker.lastgroup or " | " in line else "text"
     if marker.lastgroup in ("heading", "cross"):
         shape = "heading" if marker.lastgroup == "heading" else "ticked"
     start = marker.end()

@@ -13,9 +13,9 @@ from pytest_llmxai.evidence.claims import (
     Direction,
     Fact,
     FactKind,
-    Outcome,
     Role,
     WhatIf,
+    WhatIfResult,
 )
 from pytest_llmxai.reading.layout import Sentence
 from pytest_llmxai.reading.matcher import Match, Mention, Span
@@ -247,7 +247,7 @@ def _read_what_if(letter: Letter, match: Match, sentence: Sentence, quote: str) 
     if result == "promise":
         letter.facts.append(Fact(kind="promise", value=sentence.text, quote=quote))
     else:
-        outcome, source = cast("Outcome", result), match.sources[0]
+        outcome, source = cast("WhatIfResult", result), match.sources[0]
         letter.what_ifs.append(WhatIf(changes=changes, result=outcome, quote=quote, source=source))
     return True
 

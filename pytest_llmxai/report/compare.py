@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pytest_llmxai.causes import explain
-from pytest_llmxai.evidence.cases import Case, Cell, CellKey
+from pytest_llmxai.evidence.cases import Case, Cell, CellKey, Repeats
 from pytest_llmxai.evidence.verdicts import GateSpec, Verdict
 from pytest_llmxai.gates.deciding import decide
 from pytest_llmxai.gates.tally import by_cell, by_position
@@ -16,8 +16,6 @@ from pytest_llmxai.report.read import Report
 from pytest_llmxai.report.wording import cell_name
 from pytest_llmxai.study.errors import StudyError, suggest
 from pytest_llmxai.study.spec import Sample
-
-Instance = list[Case]  # its repeats
 
 _TRAITS: tuple[Callable[[Case], str], ...] = (
     lambda case: case.instance,
@@ -98,14 +96,14 @@ class _Side:
         is_fixed = cell.lines is None and settings.get("size") != "all"
         return drawn | ({"size": cell.size - cell.extra} if is_fixed else {})
 
-    def instances(self, cell: Cell) -> tuple[list[Instance], int]:
+    def instances(self, cell: Cell) -> tuple[list[Repeats], int]:
         """Those that can have a score, and how many more the report should have held."""
         size = cell.size - cell.extra
         held = [each for each in by_position(cell, self._cases) if each[0].position < size]
         return [each for each in held if each[0].skip != "no_adverse_factor"], size - len(held)
 
     def as_gated(
-        self, cell: Cell, instances: Sequence[Instance], missing: int
+        self, cell: Cell, instances: Sequence[Repeats], missing: int
     ) -> tuple[Cell, list[Case]]:
         """The cell and its cases, renamed to tell the two reports apart."""
         place = {"study": "", "model": "", "llm": self.role, "prompt": ""}
@@ -209,7 +207,7 @@ def _pair(old: _Side, before: Cell, new: _Side, after: Cell, question: Question)
     )
 
 
-def _is_same_answer(was: Instance, now: Instance) -> bool:
+def _is_same_answer(was: Repeats, now: Repeats) -> bool:
     """Whether both replied alike about the same contributions. A redacted reply is not known."""
     facts = attrgetter("instance", "contributions", "reference", "reply", "finish")
     is_known = all(case.reply is not None or not case.answered for case in (*was, *now))
@@ -228,15 +226,15 @@ def _check_samples(old: _Side, before: Cell, new: _Side, after: Cell) -> None:
 
 
 def _match(
-    earlier: list[Instance], later: list[Instance], have_ids: bool
-) -> tuple[list[tuple[Instance, Instance]], list[Instance]]:
+    earlier: list[Repeats], later: list[Repeats], have_ids: bool
+) -> tuple[list[tuple[Repeats, Repeats]], list[Repeats]]:
     """Pair the same applicant where both have it, then the rest in order; and what is left.
 
     A retrained model samples some other applicants. The mean difference of any pairing is the
     difference of the two means, so none has to be left out. Like is paired with like, to narrow it.
     """
     free = dict(enumerate(earlier))
-    partners: dict[int, Instance] = {}
+    partners: dict[int, Repeats] = {}
     for trait in _TRAITS[0 if have_ids else 1 :]:
         alike: dict[object, list[int]] = {}
         for place in reversed(free):

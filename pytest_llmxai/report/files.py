@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from pytest_llmxai.evidence.runs import OwnTest, RunEvidence
 from pytest_llmxai.report import report_tables
-from pytest_llmxai.report.records import FORMAT, DroppedStudy, State
+from pytest_llmxai.report.records import FORMAT, DroppedStudy, RunState
 from pytest_llmxai.store.database import OWNER_FILE, OWNER_FOLDER, make_ignored_folder
 from pytest_llmxai.study import DEFAULT_REPORT
 from pytest_llmxai.study.errors import StudyError
@@ -238,7 +238,7 @@ def remove_older_junit(folder: Path) -> None:
 class _Study(Struct):
     name: str
     file: str
-    state: State | None = None  # format 1 has only the run's `held` and `complete`
+    state: RunState | None = None  # format 1 has only the run's `held` and `complete`
 
 
 class _Run(Struct):
@@ -263,7 +263,7 @@ def covered_by(summary: Path) -> list[DroppedStudy]:
         older = msgspec.json.decode(summary.read_bytes(), type=_AnySummary)
     except (OSError, ValueError, msgspec.DecodeError):
         return []
-    state: State = "failed" if older.complete else "incomplete"
+    state: RunState = "failed" if older.complete else "incomplete"
     if older.held:
         state = "partial" if not older.complete else "passed" if older.gates else "undecided"
     covered = [

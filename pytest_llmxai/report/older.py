@@ -17,7 +17,7 @@ from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.gates.betting import ROUNDING, is_bet_on
 from pytest_llmxai.gates.deciding import decide_all, observations
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
-from pytest_llmxai.gates.tally import Cases, Cells, Measure, by_cell
+from pytest_llmxai.gates.tally import CasesByCell, CellsByKey, Measure, by_cell
 from pytest_llmxai.metrics import baselines
 from pytest_llmxai.report import files, read
 from pytest_llmxai.report.read import Report, differences
@@ -111,7 +111,7 @@ def hash_only(report: Report) -> Iterator[str]:
         yield "The constant and chance baselines, and the bounds of the gates on them."
 
 
-def _of_run(report: Report, filed: FiledSummary, cells: Cells) -> Iterator[dict[str, Any]]:
+def _of_run(report: Report, filed: FiledSummary, cells: CellsByKey) -> Iterator[dict[str, Any]]:
     evidence = report.evidence
     cases = by_cell(evidence.cases)
     for gate, was, verdict in zip(evidence.gates, filed.gates, decide_all(evidence), strict=True):
@@ -123,7 +123,7 @@ def _of_run(report: Report, filed: FiledSummary, cells: Cells) -> Iterator[dict[
             yield {name: getattr(verdict, name) for name in FiledGate.__struct_fields__}
 
 
-def _means(gate: GateSpec, was: FiledGate, cells: Cells, cases: Cases) -> dict[str, Any]:
+def _means(gate: GateSpec, was: FiledGate, cells: CellsByKey, cases: CasesByCell) -> dict[str, Any]:
     seen = observations(replace(gate, stop_early=False), cells, cases)
     seen = [each for each in seen if was.stopped_at is None or each.position < was.stopped_at]
     if not seen:
@@ -134,7 +134,7 @@ def _means(gate: GateSpec, was: FiledGate, cells: Cells, cases: Cases) -> dict[s
     return {"n": len(seen), "candidate_mean": mean, "value": mean - baseline}
 
 
-def _of_audit(report: Report, cells: Cells) -> Iterator[dict[str, Any]]:
+def _of_audit(report: Report, cells: CellsByKey) -> Iterator[dict[str, Any]]:
     totals = {each.cell_key: each for each in _totals(report)}
     for gate in report.evidence.gates:
         own = totals[gate.cell_key]
@@ -145,7 +145,7 @@ def _of_audit(report: Report, cells: Cells) -> Iterator[dict[str, Any]]:
             yield {"value": (scored.total + worst * (own.instances - scored.n)) / own.instances}
 
 
-def _meets(gate: GateSpec, was: FiledGate, cells: Cells, is_audit: bool) -> bool:
+def _meets(gate: GateSpec, was: FiledGate, cells: CellsByKey, is_audit: bool) -> bool:
     if was.value is None or was.bound is None or was.bound > was.value + ROUNDING:
         return False
     threshold = Measure(gate, cells).scale.to_unit(gate.target)

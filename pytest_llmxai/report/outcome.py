@@ -12,7 +12,7 @@ from pytest_llmxai.evidence.cases import Lines
 from pytest_llmxai.evidence.runs import RunRecord
 from pytest_llmxai.gates import gate_wording
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
-from pytest_llmxai.report.records import CellSummary, GateResult, State
+from pytest_llmxai.report.records import CellSummary, GateResult, RunState
 from pytest_llmxai.report.wording import UNCHECKED
 from pytest_llmxai.study.text import count
 
@@ -78,7 +78,7 @@ def _places(numbers: list[int], of: int) -> str:
 class Outcome(NamedTuple):
     """A run's result. `held` and `failed` are both false when a gate, or all, went undecided."""
 
-    state: State
+    state: RunState
     complete: bool
     held: bool
     failed: bool
@@ -95,7 +95,7 @@ def outcome(run: RunRecord, cells: Sequence[CellSummary], gates: Sequence[GateRe
     failed = bool(gaps or faults or missed)
     is_part = bool(run.filtered or run.shard or run.deselected_gates)
 
-    state: State
+    state: RunState
     if failed:
         state = "incomplete" if gaps else "failed"
     elif is_part:
@@ -142,7 +142,7 @@ def _faults(run: RunRecord, cells: Sequence[CellSummary]) -> Iterator[str]:
         yield f"the team's own test {names[0]}{more}"
 
 
-def _green(gates: list[GateResult]) -> State:
+def _green(gates: list[GateResult]) -> RunState:
     verdicts = {gate.verdict for gate in gates}
     if "pass" not in verdicts:
         return "nothing_passed" if gates else "undecided"

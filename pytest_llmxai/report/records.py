@@ -9,12 +9,11 @@ from pytest_llmxai.evidence.runs import SCORING, CaseCounts, RunRecord
 from pytest_llmxai.evidence.verdicts import GateFigures
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE
 from pytest_llmxai.study.prepared import ModelCard, Value
-from pytest_llmxai.study.spec import Mode
-from pytest_llmxai.study.spec import Table as Probe
+from pytest_llmxai.study.spec import Mode, Probe
 
 FORMAT = 3
 
-State = Literal[
+RunState = Literal[
     "passed",
     "known_failures",  # some gates passed, and the others failed as the study expects
     "nothing_passed",  # every gate failed as the study expects
@@ -213,7 +212,7 @@ class StudySummary(Struct, kw_only=True):
     strata: str  # how the sample was drawn: "confusion", "declined" or "random"
     overrides: list[str]
     redact: bool
-    state: State  # of this study alone
+    state: RunState  # of this study alone
 
 
 class DroppedStudy(Struct, kw_only=True):
@@ -221,7 +220,7 @@ class DroppedStudy(Struct, kw_only=True):
 
     name: str
     file: str
-    state: State
+    state: RunState
     started_at: str
 
 
@@ -241,7 +240,7 @@ class Summary(Struct, kw_only=True):
     complete: bool = False  # every case and gate of every study has its evidence
     held: bool = False  # there are gates, all were decided, and nothing failed
     failed: bool = True  # the exit status is 1; with no gate, this and `held` are both false
-    state: State = "incomplete"
+    state: RunState = "incomplete"
     label: str  # the state in words, as on the page's banner
     headline: str  # the result in a sentence or two
     notices: list[str] = []  # what a reader must know beside it; each output shows them first

@@ -21,12 +21,12 @@ from pytest_llmxai.report.records import CellSummary, MetricSummary, ReportTable
 from pytest_llmxai.study.prepared import Value
 from pytest_llmxai.study.text import printable
 
-Row = dict[str, Value]
-Rows = Callable[[Summary], Iterable[Row]]
+TableRow = dict[str, Value]
+RowMaker = Callable[[Summary], Iterable[TableRow]]
 Item = TypeVar("Item")
 UncheckedLine = tuple[str, str, str, int, str, str]  # model, LLM, prompt, line, kind, problem
 
-LAYOUTS: dict[str, tuple[Rows, str, str]] = {}  # by name: the rows, a title, how to read them
+LAYOUTS: dict[str, tuple[RowMaker, str, str]] = {}  # by name: the rows, a title, how to read them
 SHAPE = "n mean sd min q1 median q3 max"
 
 _PAPERS_K = 4
@@ -55,29 +55,29 @@ def build(summary: Summary) -> dict[str, ReportTable]:
     }
 
 
-def from_rows(name: str, title: str, note: str, rows: list[Row]) -> ReportTable:
+def from_rows(name: str, title: str, note: str, rows: list[TableRow]) -> ReportTable:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     values = [list(map(row.get, columns)) for row in rows]
     return ReportTable(name, title, note, name in _OF_THE_PAPER, columns, values)
 
 
-def _table(title: str, note: str) -> Callable[[Rows], None]:
+def _table(title: str, note: str) -> Callable[[RowMaker], None]:
     """Register the function that gives a table's rows. The table takes the function's name."""
     return lambda rows: LAYOUTS.update({rows.__name__.removeprefix("_"): (rows, title, note)})
 
 
-def of_cell(cell: InCell, fields: str = "") -> Row:
+def of_cell(cell: InCell, fields: str = "") -> TableRow:
     return pick(cell, f"study model llm prompt {fields}")
 
 
-def _family(summary: Summary, family: str) -> Iterator[tuple[CellSummary, Row, MetricSummary]]:
+def _family(summary: Summary, family: str) -> Iterator[tuple[CellSummary, TableRow, MetricSummary]]:
     """Each cell's metrics of one family, by rising K."""
     for cell in summary.cells:
         for k in sorted(k for name, k in map(split, cell.metrics) if k and name == family):
             yield cell, {**of_cell(cell), "k": k}, cell.metrics[f"{family}@{k}"]
 
 
-def _by_k(summary: Summary, family: str) -> Iterator[Row]:
+def _by_k(summary: Summary, family: str) -> Iterator[TableRow]:
     for cell, row, scores in _family(summary, family):
         row |= pick(scores.valid, "n mean low high sd")
         if family == "tau":
@@ -89,7 +89,7 @@ def _by_k(summary: Summary, family: str) -> Iterator[Row]:
     "Model performance",
     "KS runs from 0 to 100. A scorecard declines a score below its cutoff, in points.",
 )
-def _models(summary: Summary) -> Iterator[Row]:
+def _models(summary: Summary) -> Iterator[TableRow]:
     for card in summary.models:
         fields = "study model family pr_auc macro_f1 ks threshold contribution unit"
         yield {**pick(card, fields), "features": len(card.features), "cutoff": card.cutoff}
@@ -99,7 +99,7 @@ def _models(summary: Summary) -> Iterator[Row]:
     "Cases that are not perfect, though the LLM was shown the contributions",
     f"Cases that score under 1 at each K, and the lowest score. {_VALID}",
 )
-def _translator_imperfect(summary: Summary) -> Iterator[Row]:
+def _translator_imperfect(summary: Summary) -> Iterator[TableRow]:
     for cell, row, overlap in _family(summary, "overlap"):
         if task_for(cell.mode).is_translation:
             tau = cell.metrics.get(f"tau@{row['k']}")
@@ -118,7 +118,7 @@ def _translator_imperfect(summary: Summary) -> Iterator[Row]:
     "Overlap@4",
     f"{_VALID} with_invalid is the mean when an invalid reply scores 0, as it does in a gate.",
 )
-def _overlap4_summary(summary: Summary) -> Iterator[Row]:
+def _overlap4_summary(summary: Summary) -> Iterator[TableRow]:
     for cell, row, overlap in _family(summary, "overlap"):
         if row["k"] == _PAPERS_K:
             yield {**of_cell(cell), **pick(overlap.valid, SHAPE), "with_invalid": overlap.mean}
@@ -127,7 +127,7 @@ def _overlap4_summary(summary: Summary) -> Iterator[Row]:
 @_table(
     "Distribution of Overlap@4", f"Replies by how many of the reference's top 4 they hold. {_VALID}"
 )
-def _overlap4_distribution(summary: Summary) -> Iterator[Row]:
+def _overlap4_distribution(summary: Summary) -> Iterator[TableRow]:
     for cell in summary.cells:
         if f"overlap@{_PAPERS_K}" in cell.metrics:
             counts = {f"shared_{size}": times for size, times in enumerate(cell.overlap_counts)}
@@ -135,7 +135,7 @@ def _overlap4_distribution(summary: Summary) -> Iterator[Row]:
 
 
 @_table("Validity by violation", "A reply can have several violations.")
-def _validity(summary: Summary) -> Iterator[Row]:
+def _validity(summary: Summary) -> Iterator[TableRow]:
     for cell in summary.cells:
         violations = {name: cell.violations.get(name, 0) for name in get_args(Violation)}
         yield {**of_cell(cell, "cases valid invalid errors fenced"), **violations}
@@ -147,7 +147,7 @@ def _validity(summary: Summary) -> Iterator[Row]:
     "reply as 0. Our prompts are not the paper's, so the figures are not comparable digit "
     "for digit.",
 )
-def _overlap_at_k(summary: Summary) -> Iterator[Row]:
+def _overlap_at_k(summary: Summary) -> Iterator[TableRow]:
     return _by_k(summary, "overlap")
 
 
@@ -156,12 +156,12 @@ def _overlap_at_k(summary: Summary) -> Iterator[Row]:
     f"τ is defined where both top-K lists share two features or more. {_VALID} with_invalid "
     "counts an invalid reply as -1.",
 )
-def _tau_at_k(summary: Summary) -> Iterator[Row]:
+def _tau_at_k(summary: Summary) -> Iterator[TableRow]:
     return _by_k(summary, "tau")
 
 
 @_table("Prompt lengths", "Tokens are as the provider counted them.")
-def _prompt_lengths(summary: Summary) -> Iterator[Row]:
+def _prompt_lengths(summary: Summary) -> Iterator[TableRow]:
     for cell, usage in zip(summary.cells, summary.usage, strict=True):
         if cell.prompt_characters.n:
             lengths = {"characters": cell.prompt_characters, "tokens": usage.prompt_tokens}
@@ -176,13 +176,13 @@ _OF_THE_PAPER = tuple(LAYOUTS)  # the tables above; those below are our own
 
 
 @_table("Result", "The result of the whole run. A release needs held and complete.")
-def _result(summary: Summary) -> Iterator[Row]:
+def _result(summary: Summary) -> Iterator[TableRow]:
     row = pick(summary, "state held failed complete headline")
     yield row | {"notices": " ".join(summary.notices)}
 
 
 @_table("Gates", "For a paired gate, the value and bounds are differences.")
-def _gates(summary: Summary) -> Iterator[Row]:
+def _gates(summary: Summary) -> Iterator[TableRow]:
     fields = "title verdict expect held value bound upper_bound threshold confidence n"
     for gate in summary.gates:
         row = of_cell(gate, f"{fields} candidate_mean baseline_mean group")
@@ -190,7 +190,7 @@ def _gates(summary: Summary) -> Iterator[Row]:
 
 
 @_table("Every metric", "An invalid reply scores the worst value.")
-def _metrics(summary: Summary) -> Iterator[Row]:
+def _metrics(summary: Summary) -> Iterator[TableRow]:
     fields = f"{SHAPE} low high valid_only defined chance constant"
     for cell in summary.cells:
         for name, scores in cell.metrics.items():
@@ -198,7 +198,7 @@ def _metrics(summary: Summary) -> Iterator[Row]:
 
 
 @_table("Results by decision and outcome", "An invalid reply scores the worst value.")
-def _strata(summary: Summary) -> Iterator[Row]:
+def _strata(summary: Summary) -> Iterator[TableRow]:
     for cell in summary.cells:
         for name, stratum in cell.strata.items():
             row = {**of_cell(cell), "stratum": name, "n": stratum.n, "metric": cell.main_metric}
@@ -213,7 +213,7 @@ def _strata(summary: Summary) -> Iterator[Row]:
     "Valid replies with the feature in their top K though the reference lacks it "
     "(overstated), or the other way round (missed).",
 )
-def _features(summary: Summary) -> Iterator[Row]:
+def _features(summary: Summary) -> Iterator[TableRow]:
     for cell in summary.cells:
         yield from (of_cell(cell, "k") | asdict(counted) for counted in cell.features)
 
@@ -222,7 +222,7 @@ def _features(summary: Summary) -> Iterator[Row]:
     "Ties across a cutoff",
     "Instances whose reference has equal contributions on both sides of place K.",
 )
-def _ties(summary: Summary) -> Iterator[Row]:
+def _ties(summary: Summary) -> Iterator[TableRow]:
     for cell in (cell for cell in summary.cells if cell.ties):
         yield of_cell(cell) | {f"tied_at_{k}": tied for k, tied in cell.ties.items()}
 
@@ -231,7 +231,7 @@ def _ties(summary: Summary) -> Iterator[Row]:
     "Agreement between repeats",
     "The share of instances whose repeats are all valid and give the same answer.",
 )
-def _repeats(summary: Summary) -> Iterator[Row]:
+def _repeats(summary: Summary) -> Iterator[TableRow]:
     return (of_cell(cell, "agreement") for cell in summary.cells if cell.agreement is not None)
 
 
@@ -240,7 +240,7 @@ def _repeats(summary: Summary) -> Iterator[Row]:
     "Valid replies that cite a factor in the applicant's favour, or lack the largest reason. "
     "An applicant with no adverse factor is left out.",
 )
-def _reasons(summary: Summary) -> Iterator[Row]:
+def _reasons(summary: Summary) -> Iterator[TableRow]:
     fields = "valid favourable principal_missed left_out"
     return (of_cell(cell, fields) for cell in summary.cells if task_for(cell.mode).is_adverse)
 
@@ -248,7 +248,7 @@ def _reasons(summary: Summary) -> Iterator[Row]:
 @_table(
     "Judges", "The letters that each judge cleared in its trial. It may clear none with a fault."
 )
-def _judges(summary: Summary) -> Iterator[Row]:
+def _judges(summary: Summary) -> Iterator[TableRow]:
     for judge in summary.judges:
         row = pick(judge, "study model judge believed")
         for fault, (cleared, texts) in judge.faults.items():
@@ -259,18 +259,18 @@ def _judges(summary: Summary) -> Iterator[Row]:
     "Tokens, cost and latency",
     "Dollars and seconds when each reply was asked, in this run or an earlier one.",
 )
-def _usage(summary: Summary) -> Iterator[Row]:
+def _usage(summary: Summary) -> Iterator[TableRow]:
     fields = "replies reused input_tokens output_tokens cost judge_cost latency_median latency_p95"
     return (of_cell(usage, fields) for usage in summary.usage)
 
 
 @_table("The team's own tests", "Each counts toward the run's result.")
-def _own_tests(summary: Summary) -> Iterator[Row]:
+def _own_tests(summary: Summary) -> Iterator[TableRow]:
     return map(asdict, summary.run.own_tests)
 
 
 @_table("Likeliest causes", "Patterns in the cases that a gate missed on.")
-def _causes(summary: Summary) -> Iterator[Row]:
+def _causes(summary: Summary) -> Iterator[TableRow]:
     for gate in summary.gates:
         for cause in gate.causes:
             yield of_cell(gate, "title") | pick(cause, "kind text cases of")
@@ -281,7 +281,7 @@ def _causes(summary: Summary) -> Iterator[Row]:
     "gap is a group's mean minus the highest group's. low and high are the 95% interval of "
     "the mean, and the intervals of a gate's gaps hold together at 95%.",
 )
-def _groups(summary: Summary) -> Iterator[Row]:
+def _groups(summary: Summary) -> Iterator[TableRow]:
     for groups in summary.groups:
         yield from (of_cell(groups, "metric") | asdict(group) for group in groups.groups)
 
@@ -290,14 +290,14 @@ def _groups(summary: Summary) -> Iterator[Row]:
     "Lines of the logs",
     "What became of each line. logged counts the eligible applicants who have one.",
 )
-def _lines(summary: Summary) -> Iterator[Row]:
+def _lines(summary: Summary) -> Iterator[TableRow]:
     for cell in summary.cells:
         if cell.lines:
             yield of_cell(cell) | {k: v for k, v in asdict(cell.lines).items() if k != "places"}
 
 
 @_table("Findings by kind", "Replies with each kind. One can have several.")
-def _findings(summary: Summary) -> Iterator[Row]:
+def _findings(summary: Summary) -> Iterator[TableRow]:
     for cell in summary.cells:
         if cell.wrong or cell.review:
             counts = pick(cell, "ok review with_findings with_unread with_unverified")
@@ -310,7 +310,7 @@ def _findings(summary: Summary) -> Iterator[Row]:
     "cannot order, and removed those where a rule took out a principal reason. The last "
     "columns count the declines that would get other reasons under each other method.",
 )
-def _references(summary: Summary) -> Iterator[Row]:
+def _references(summary: Summary) -> Iterator[TableRow]:
     cards = {(card.study, card.model): card for card in summary.models if card.has_sizes}
     for cell in summary.cells:
         if card := cards.get((cell.study, cell.model)):

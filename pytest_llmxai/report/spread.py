@@ -19,7 +19,7 @@ _Z = 1.959963984540054  # the normal distribution's 97.5th percentile
 # Up to this many observations in all, plain Python is about as quick as importing numpy.
 _FEW_OBSERVATIONS = 6000
 
-Sample = tuple[float, ...]
+Observed = tuple[float, ...]
 
 
 def mean(values: Sequence[float]) -> float | None:
@@ -70,7 +70,7 @@ class Intervals:
     """Sets `low` and `high` of spreads. Samples of one size share their draws."""
 
     def __init__(self) -> None:
-        self._waiting: dict[Sample, list[Spread]] = defaultdict(list)
+        self._waiting: dict[Observed, list[Spread]] = defaultdict(list)
 
     def add(self, spread: Spread, counts: Mapping[float, int]) -> None:
         if spread.min == spread.max:
@@ -81,7 +81,7 @@ class Intervals:
             self._waiting[tuple(sorted(Counter(counts).elements()))].append(spread)
 
     def finish(self) -> None:
-        by_size: dict[int, list[Sample]] = defaultdict(list)
+        by_size: dict[int, list[Observed]] = defaultdict(list)
         for sample in self._waiting:
             by_size[len(sample)].append(sample)
         few = sum(map(len, self._waiting)) <= _FEW_OBSERVATIONS
@@ -111,7 +111,7 @@ def _random_bytes(draws: int) -> list[bytes]:
     return [shake_128(b"resample %d" % number).digest(4 * draws) for number in range(RESAMPLES)]
 
 
-def _plain_sums(by_size: dict[int, list[Sample]]) -> Iterator[tuple[Sample, list[float]]]:
+def _plain_sums(by_size: dict[int, list[Observed]]) -> Iterator[tuple[Observed, list[float]]]:
     """The sorted sums of each sample's resamples."""
     longest = max(by_size, default=0)
     streams = [struct.unpack(f"<{longest}I", raw) for raw in _random_bytes(longest)]
@@ -121,7 +121,7 @@ def _plain_sums(by_size: dict[int, list[Sample]]) -> Iterator[tuple[Sample, list
             yield sample, sorted(sum(resample(sample)) for resample in resamples)
 
 
-def _numpy_sums(by_size: dict[int, list[Sample]]) -> Iterator[tuple[Sample, list[float]]]:
+def _numpy_sums(by_size: dict[int, list[Observed]]) -> Iterator[tuple[Observed, list[float]]]:
     """The same sums, as how often each value was drawn times the value."""
     import numpy as np
 

@@ -13,7 +13,7 @@ from pytest_llmxai.evidence.runs import PastVerdict, RunEvidence, StudyRecord
 from pytest_llmxai.evidence.verdicts import GateFigures, GateSpec, Verdict
 from pytest_llmxai.gates.deciding import observations
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE, requirement
-from pytest_llmxai.gates.tally import Cases, Cells, by_cell
+from pytest_llmxai.gates.tally import CasesByCell, CellsByKey, by_cell
 from pytest_llmxai.metrics.catalogue import value_range
 from pytest_llmxai.report import wording
 from pytest_llmxai.report.cells import summarise_calls, summarise_cells, summarise_usage
@@ -241,7 +241,9 @@ def _study(
     )
 
 
-def _result(verdict: Verdict, evidence: RunEvidence, cells: Cells, cases: Cases) -> GateResult:
+def _result(
+    verdict: Verdict, evidence: RunEvidence, cells: CellsByKey, cases: CasesByCell
+) -> GateResult:
     differences: Counter[float] = Counter()
     if verdict.baseline_mean is not None and cases:
         seen = observations(replace(verdict, stop_early=False), cells, cases)[: verdict.n]
@@ -260,7 +262,7 @@ def _result(verdict: Verdict, evidence: RunEvidence, cells: Cells, cases: Cases)
     )
 
 
-def _provenance(verdict: Verdict, evidence: RunEvidence, cells: Cells) -> Provenance:
+def _provenance(verdict: Verdict, evidence: RunEvidence, cells: CellsByKey) -> Provenance:
     cell = cells.get(verdict.cell_key)
     earlier = on_same_explainer(verdict, cell, evidence.history) if cell else []
     red = [past for past in earlier if not past.held or past.unchecked]

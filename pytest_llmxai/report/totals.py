@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from pytest_llmxai.evidence import added, pick
-from pytest_llmxai.evidence.cases import Case, Cell
+from pytest_llmxai.evidence.cases import Case, Cell, Repeats
 from pytest_llmxai.evidence.runs import Histogram, RunEvidence, Scores, Sum, Totals
 from pytest_llmxai.gates.tally import by_cell
 from pytest_llmxai.metrics import baselines
 from pytest_llmxai.metrics.catalogue import split, value_range
 from pytest_llmxai.report.records import ReportTable
-from pytest_llmxai.report.report_tables import Row, from_rows
+from pytest_llmxai.report.report_tables import TableRow, from_rows
 from pytest_llmxai.report.spread import mean
 from pytest_llmxai.scoring.rules import reader_of
 
@@ -22,7 +22,6 @@ _AT_ONCE = 1000
 _MOST_SENTENCES = 5000  # an audit forgets the rarest unread sentences beyond these
 _AUDIT_DECIMALS = 4
 
-Instance = Sequence[Case]  # the repeats of one instance that have a reply
 
 _MOST_PHRASES = 50  # of each prompt
 
@@ -123,7 +122,7 @@ def scores_of(cell: Cell, cases: Sequence[Case]) -> Iterator[tuple[str, Scores]]
     """One metric at a time, since all of a large cell's histograms would fill memory."""
     instances = instances_of(cell, [case for case in cases if case.answered])
     chance, constant = _baselines(cell, [repeats[0] for repeats in instances])
-    by_stratum: dict[str, list[Instance]] = {}
+    by_stratum: dict[str, list[Repeats]] = {}
     for repeats in instances:
         by_stratum.setdefault(repeats[0].stratum, []).append(repeats)
     strata = {stratum: _Columns(members) for stratum, members in sorted(by_stratum.items())}
@@ -147,7 +146,7 @@ def scores_of(cell: Cell, cases: Sequence[Case]) -> Iterator[tuple[str, Scores]]
         )
 
 
-def instances_of(cell: Cell, answered: Sequence[Case]) -> list[Instance]:
+def instances_of(cell: Cell, answered: Sequence[Case]) -> list[Repeats]:
     """The instances that count in the cell's means. Cases come in the order of positions."""
     cases = _in_means(cell, answered)
     if cell.repeats == 1:
@@ -158,7 +157,7 @@ def instances_of(cell: Cell, answered: Sequence[Case]) -> list[Instance]:
 class _Columns:
     """The scores of some instances, read one metric at a time."""
 
-    def __init__(self, instances: list[Instance]) -> None:
+    def __init__(self, instances: list[Repeats]) -> None:
         single = [repeats[0] for repeats in instances if len(repeats) == 1]
         self._valid = [case.metrics for case in single if case.status == "valid"]
         self._invalid = len(single) - len(self._valid)
@@ -218,7 +217,7 @@ def unread_table(evidence: RunEvidence) -> ReportTable:
         if found := audited[key] if key in audited else _unread_sentences(cases.get(key, ())):
             _, times = prompts.setdefault((cell.study, cell.model, cell.prompt), (cell, Counter()))
             times.update(dict(sorted(found.items())))
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     for cell, times in prompts.values():
         from pytest_llmxai.reading.unread_forms import commonest
 

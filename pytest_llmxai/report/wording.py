@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from pytest_llmxai.evidence.cases import OfCell
 from pytest_llmxai.evidence.verdicts import GateSpec, Verdict
-from pytest_llmxai.report.records import State
+from pytest_llmxai.report.records import RunState
 from pytest_llmxai.study.prepared import Value
 from pytest_llmxai.study.text import count
 
-STATES: dict[State, str] = {
+STATES: dict[RunState, str] = {
     "passed": "Passed",
     "known_failures": "Passed, with known failures",
     "nothing_passed": "Nothing passed",

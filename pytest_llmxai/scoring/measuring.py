@@ -5,28 +5,28 @@ from math import inf
 
 from pytest_llmxai.evidence.claims import Direction
 from pytest_llmxai.evidence.scores import Rules, Score
-from pytest_llmxai.metrics.catalogue import MetricGroup, Scores, metric_for
+from pytest_llmxai.metrics.catalogue import MetricGroup, MetricValues, metric_for
 from pytest_llmxai.metrics.metric import Answer
 
 _WRONG = ""  # stands for a reason that is no factor of the model
 
 
-def measure(rules: Rules, case: Score) -> Scores:
+def measure(rules: Rules, case: Score) -> MetricValues:
     """The built-in metrics, from a case's status, ranking, claims and findings alone."""
     return measure_both_ways(rules, case)[0]
 
 
-def from_ranking(rules: Rules, case: Score) -> Scores:
+def from_ranking(rules: Rules, case: Score) -> MetricValues:
     """Those of `measure` that need no contribution, which a redacted case does not have."""
     return _measure(rules, case, _metrics(rules, has_contributions=False))[0]
 
 
-def measure_both_ways(rules: Rules, case: Score) -> tuple[Scores, Scores]:
+def measure_both_ways(rules: Rules, case: Score) -> tuple[MetricValues, MetricValues]:
     """The metrics with unread text counted against the reply, and those that differ without."""
     return _measure(rules, case, _metrics(rules))
 
 
-def _measure(rules: Rules, case: Score, metrics: MetricGroup) -> tuple[Scores, Scores]:
+def _measure(rules: Rules, case: Score, metrics: MetricGroup) -> tuple[MetricValues, MetricValues]:
     if not case.answered:
         return {}, {}
     if case.status != "valid":

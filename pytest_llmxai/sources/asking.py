@@ -1,11 +1,14 @@
 """One attempt at a source: under a deadline, timed, and with its secrets masked."""
 
 import asyncio
+import inspect
 import time
 import traceback
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.prompts.answers import without_reasoning
@@ -72,3 +75,15 @@ def type_and_place(error: BaseException) -> str:
     own = [each for each in frames if not is_library(each.filename)]
     place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
     return one_line(f"{type(error).__name__}{place}")
+
+
+async def call_function(function: Callable[[Any], Any], context: object) -> Any:
+    """What a team's function returns, whether it is plain or async."""
+    if inspect.iscoroutinefunction(function):
+        return await function(context)
+    # A thread of its own: a pool would cap the calls in flight, and be held up by one that hangs.
+    thread = ThreadPoolExecutor(1)
+    called = thread.submit(copy_context().run, function, context)
+    thread.shutdown(wait=False)
+    answer = await asyncio.wrap_future(called)
+    return await answer if inspect.isawaitable(answer) else answer

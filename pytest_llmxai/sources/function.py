@@ -3,14 +3,13 @@
 import ast
 import hashlib
 import importlib
-import inspect
 import json
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from functools import cache, cached_property, reduce
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
@@ -157,18 +156,12 @@ class Function(Source):
             )
 
     async def ask(self, request: Request) -> Reply:
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
+        from pytest_llmxai.sources.asking import call_function
 
         # A copy, since the function may change what it is given and other cases share it.
         own = msgspec.convert(msgspec.to_builtins(request.context), type(request.context))
-        # A thread of its own: in a pool, one that timed out would hold up the calls after it.
-        thread = ThreadPoolExecutor(1)
         with self._files.watched():
-            called = thread.submit(copy_context().run, self.function, own)
-            thread.shutdown(wait=False)
-            answer = await asyncio.wrap_future(called)
-            answer = await answer if inspect.isawaitable(answer) else answer
+            answer = await call_function(self.function, own)
         name = " ".join(filter(None, (self.llm.callable, self.llm.version)))
         return Reply(
             text=as_reply_text(_as_json(answer)), answered_by=name, files=self._files.hashes()

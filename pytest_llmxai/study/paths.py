@@ -6,7 +6,7 @@ repeated key, which makes a reply invalid.
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -31,6 +31,18 @@ def members(value: Any) -> dict[str, Any]:
     return dict(value) if isinstance(value, tuple | dict) else {}
 
 
+def cell_items(cell: Any) -> list[Any]:
+    """What one cell lists: between each `;` or `|`, as Python prints a list, or as a list."""
+    if not isinstance(cell, str):
+        return list(cell) if isinstance(cell, Iterable) else [cell]
+    if (text := cell.strip()).startswith("[") and text.endswith("]"):
+        quoted = re.findall(r"""(?:^\[|,)\s*(["'])(.*?)\1""", text)
+        parts = [item for _, item in quoted] or re.split("[,;|]", text[1:-1])
+    else:
+        parts = re.split("[;|]", text)
+    return list(filter(None, map(str.strip, parts)))
+
+
 def is_reasoning(part: Any) -> bool:
     """Whether a part of a message is marked as the LLM's thinking, which no applicant sees."""
     fields = members(part)
@@ -45,7 +57,7 @@ def follow(
 
     A step is a key, a place in a list, `*` for each of its items, or `part_*` for each key that
     starts so. `opener` gives the object or list that a text holds. With `clean`, which gives a
-    cell's text, empty cells are left out and a last `*` splits a text at each `;` or `|`.
+    cell's text, empty cells are left out and a last `*` splits a text into its `cell_items`.
     """
     if not path:
         return [value]
@@ -79,7 +91,7 @@ def _listed(value: Any, pairs: Any, step: str, rest: str, clean: Convert | None)
         named = [pair for pair in pairs if start.match(pair[0])]
         cells = [cell for _, cell in sorted(named, key=_number)]
     elif isinstance(value, str) and clean and not rest:
-        cells = re.split("[;|]", value)
+        cells = cell_items(value) or [""]
     else:
         return value if isinstance(value, list) else None
     if cells and clean:

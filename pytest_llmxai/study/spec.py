@@ -18,8 +18,8 @@ Natural = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
 Label = str | int | float | bool
 Mode = Literal["translator", "autonomous", "reasons", "narrative", "notice", "answer"]
-Table = Literal["ranked", "shuffled", "permuted", "inverted"]
-Reference = Literal["average", "cutoff", "best"]
+Probe = Literal["ranked", "shuffled", "permuted", "inverted"]
+ReferenceMethod = Literal["average", "cutoff", "best"]
 Grouping = str | dict[str, tuple[float, ...]]  # a column, or one with the edges of its ranges
 Stratum = Literal[
     "true_positive", "false_positive", "true_negative", "false_negative", "declined", "approved"
@@ -83,7 +83,7 @@ class Model(Section, frozen=True):
     points: str | None = None
     cutoff: float | str | None = None
     score: str | bool | None = None  # a column, or false to go unreconciled
-    reference: Reference = "average"
+    reference: ReferenceMethod = "average"
     near: Annotated[float, Meta(gt=0, le=1)] | None = None
     background: str | None = None
     groups: dict[str, tuple[str, ...]] = {}
@@ -167,7 +167,7 @@ class Prompt(Section, frozen=True):
     system: str | None = None
     outcome: bool = False
     directions: bool = False
-    table: Table = "ranked"
+    table: Probe = "ranked"
     codes: bool = True
     judge: str | None = None
     schema: str | None = None

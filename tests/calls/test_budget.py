@@ -1,5 +1,6 @@
 import asyncio
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,7 @@ def test_spending_never_passes_the_cap_and_stops_only_near_it(seed):
 
     async def call():
         worst = draw.uniform(0.1, 1.0)
-        await budget.reserve(worst)
+        await budget.reserve(SimpleNamespace(worst_cost=lambda _: worst), None)
         for _ in range(draw.randrange(5)):
             await asyncio.sleep(0)
         cost = None if draw.random() < 0.1 else draw.uniform(0, worst)

@@ -99,6 +99,18 @@ def test_what_is_passed_must_agree_with_the_model_that_is_held(study, tmp_path):
     assert other.check(notice(INCOME), {"dti": -50, "income": 30}, declined).ok
 
 
+def test_reasons_that_are_passed_must_be_those_of_the_model_that_is_held(study, tmp_path):
+    (tmp_path / "points.csv").write_text(POINTS)
+    checker, declined = Checker.from_study(study(CARD)), {"dti": 45, "income": 60}
+    assert checker.check(notice(DEBT), values=declined, reasons=["Debt"]).ok
+    for reasons in (["income"], ["dti", "income"], []):
+        with pytest.raises(ValueError, match=r'reasons give .*, and the model gives "Debt"'):
+            checker.check(notice(INCOME), values=declined, reasons=reasons)
+    approved = checker.check(notice(INCOME), values={"dti": 5, "income": 20}, reasons=["income"])
+    assert set(kinds(approved)) == {("wrong_decision", None)}
+    assert checker.check(notice(INCOME), reasons=["income"]).ok
+
+
 def test_the_rules_and_threshold_apply_to_contributions_that_are_passed(study):
     prompt = {"mode": "notice", "never": ["inquiries"], "policy": "rule"}
     checker = Checker.from_study(study({"attributions": "absent.csv", "threshold": 0.2}, a=prompt))

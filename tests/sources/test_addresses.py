@@ -2,6 +2,8 @@
 
 import pytest
 
+from pytest_llmxai.study.addresses import shown_address
+from pytest_llmxai.study.secrets import Redactor
 from tests.standin import faithful, faults, in_turn
 
 GATE = {"metric": "overlap@4", "min": 0.55}
@@ -54,6 +56,24 @@ def test_an_address_in_an_override_is_cut_short(form, project, endpoint):
     ).held
     assert f"{url}?[redacted]" in project.summary()["studies"][0]["overrides"][0]
     assert leaks(project) == []
+
+
+@pytest.mark.parametrize(
+    "token", ["MARK7f3a9c2e5b1d8f60", "MARK-0b9e1c52-77aa-4f0e-9d31-5c2a6e8b4f17"]
+)
+def test_a_token_in_the_path_reaches_no_output(token, project, endpoint):
+    start, _, last = endpoint.llm()["api_base"].rpartition("/")
+    llm = endpoint.llm(api_base=f"{start}/{token}/{last}", retries=0)
+    project.study(llms={"llm": llm}, gates=[GATE])
+    results = [project.run("--junitxml=llmxai-report/junit.xml"), project.llmxai("errors")]
+    assert Redactor(url=llm["api_base"]).message(f"{token} is unknown") == "[redacted] is unknown"
+    assert f"{start}/?[redacted]" in (project.path / "llmxai-report/manifest.json").read_text()
+    assert leaks(project, *results) == []
+
+
+@pytest.mark.parametrize("path", ["v1", "deployments/gpt-4o-2024-08-06", "adverseactionnotices/v2"])
+def test_a_path_of_words_and_versions_is_shown(path):
+    assert shown_address(f"https://host/{path}") == f"https://host/{path}"
 
 
 def test_a_letter_keeps_a_word_or_a_date_that_the_query_has_too(project, endpoint):

@@ -22,7 +22,7 @@ MISSING |= {"missing value", "missing values", "no value", "no data", "_missing_
 _NONE, _SEVERAL = -1, -2
 _SAMPLE_ROWS = 20_000
 _MOST_COMPARED = 200  # names, and values, in the search for a misspelt category
-Side = Literal["lower", "upper"]
+EdgeOwner = Literal["lower", "upper"]
 UNKNOWN = "_unknown_"  # SAS lists it in the bin that takes every other value
 # These stand for an empty cell only where no bin above does, since they can be categories.
 MAYBE_MISSING = {"na", "n/a", "nan", "<na>"}
@@ -199,7 +199,7 @@ class BinnedFeature:
         self, label: str, name: str, bins: Sequence[Bin], notation: Notation, column: Column
     ) -> None:
         self._label, self._name, self.bins, self.notation = label, name, bins, notation
-        self.edge_goes_to: Side | None = None  # the range that takes an edge which two share
+        self.edge_goes_to: EdgeOwner | None = None  # the range that takes an edge which two share
         read = [it.spans(name, notation) for it in bins]
         self.unread = [it for it, found in zip(bins, read, strict=True) if found is None]
         self.spans = [found[0] if found else [] for found in read]

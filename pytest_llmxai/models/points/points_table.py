@@ -17,7 +17,7 @@ from pytest_llmxai.data.tables.names import folded, match, quoted, tidy
 from pytest_llmxai.data.tables.rows import read_rows
 from pytest_llmxai.data.tables.table import Floats
 from pytest_llmxai.models.explainers import AdditiveExplainer, Explanation, Inputs, Method
-from pytest_llmxai.models.points.bins import Bin, BinnedFeature, Side, read_feature
+from pytest_llmxai.models.points.bins import Bin, BinnedFeature, EdgeOwner, read_feature
 from pytest_llmxai.models.reconcile import check_direction, compare, reconcile
 from pytest_llmxai.models.scored import Decisions, ModelJob, Scored, decide_all
 from pytest_llmxai.study import limits
@@ -198,7 +198,7 @@ class _Scorecard:
         # A sum of decimals that should equal the cutoff must not fall just below it.
         return Decisions(points=np.round(self.base + np.sum(self._points(inputs), axis=0), 9))
 
-    def give_edges_to(self, side: Side | None) -> None:
+    def give_edges_to(self, side: EdgeOwner | None) -> None:
         for feature in self.binned:
             feature.edge_goes_to = side
 
@@ -264,7 +264,7 @@ def _decide(job: ModelJob, card: _Scorecard, inputs: Inputs, slack: float) -> De
         return decide_all(card.decide, inputs, job.dataset.table)
     except StudyError:
         confirmed = {}
-        for side in get_args(Side):
+        for side in get_args(EdgeOwner):
             card.give_edges_to(side)
             with suppress(StudyError):
                 decisions = decide_all(card.decide, inputs, job.dataset.table)

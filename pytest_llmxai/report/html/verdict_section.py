@@ -8,16 +8,16 @@ from typing import NamedTuple
 from pytest_llmxai.causes import worst_of
 from pytest_llmxai.evidence.cases import Lines
 from pytest_llmxai.evidence.runs import OwnTest, RunEvidence
-from pytest_llmxai.evidence.verdicts import Cause, Example
+from pytest_llmxai.evidence.verdicts import CasePlace, Cause
 from pytest_llmxai.report import overview, wording
 from pytest_llmxai.report.html import plain
 from pytest_llmxai.report.html.elements import Content, Html, cases_address, join, separated, tag
 from pytest_llmxai.report.html.payload import TAGS, CaseListing, tags_of
-from pytest_llmxai.report.records import CellSummary, GateResult, State, Summary
+from pytest_llmxai.report.records import CellSummary, GateResult, RunState, Summary
 from pytest_llmxai.report.wording import cell_name, figure
 from pytest_llmxai.study.text import count
 
-_STATE_TONES: dict[State, str] = {
+_STATE_TONES: dict[RunState, str] = {
     "passed": "pass",
     "known_failures": "pass",
     "nothing_passed": "expected",
@@ -247,7 +247,7 @@ def _cause(cause: Cause, at: int, gate: GateResult, listing: CaseListing) -> Htm
     return tag("li", tag("b", habit), colon, evidence, ".", example)
 
 
-def _link(case: Example, at: int, gate: GateResult, listing: CaseListing) -> Content:
+def _link(case: CasePlace, at: int, gate: GateResult, listing: CaseListing) -> Content:
     position, repeat, number = case
     address = cases_address(gate=at, case=listing.key_of(gate, position, repeat))
     asked = listing.cells[gate.cell_key].question_kind(repeat)
