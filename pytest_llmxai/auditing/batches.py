@@ -118,17 +118,23 @@ class UnreadLine(NamedTuple):
     messages: list[Message]
 
 
+class CellBatch(NamedTuple):
+    """The lines of one cell in a batch."""
+
+    flagged: bytes  # its cases that are not faithful, packed
+    passed: list[str]  # the applicants whose line is ok
+    drawn: list[Case]  # those of their cases that were drawn
+    without_reason: list[tuple[int, str]]  # the line and id of each with no adverse factor
+
+
 class Checked(NamedTuple):
-    """What became of a batch."""
+    """What became of a batch. One with a line that is `unread` is not counted yet."""
 
     lines: int
     counts: Counts
-    flagged: list[bytes]  # for each cell, its cases that are not faithful, packed
-    remedies: bytes  # a row for each of those, packed
-    passed: list[list[str]]  # for each cell, the applicants whose line is ok
-    drawn: list[list[Case]]  # for each cell, the cases that are ok and were drawn
     unread: list[UnreadLine]
-    without_reason: list[list[Case]]  # for each cell, the applicants with no adverse factor
+    cells: Sequence[CellBatch] = ()
+    remedies: bytes = b""  # a row for each flagged case, packed
 
 
 def check_batch(checks: Checks, batch: Sequence[Applicant]) -> Checked:
@@ -146,30 +152,20 @@ def check_batch(checks: Checks, batch: Sequence[Applicant]) -> Checked:
                 unread.append(UnreadLine(reply.cell, reply.position, case.instance, messages))
             cases.append(case)
             by_cell[reply.cell].append(case)
-        counts.add_to_gates(cases)
-    counts.totals = [
-        totals_of(cell, cases) for cell, cases in zip(checks.cells, by_cell, strict=True)
-    ]
-    flagged = [[it for it in cases if it.verdict in ("wrong", "review")] for cases in by_cell]
-    passed = [[it for it in cases if it.verdict == "ok"] for cases in by_cell]
-    remedies = [
-        remedy_for(cell, case, checks.is_redacted)
-        for cell, cases in zip(checks.cells, flagged, strict=True)
-        for case in cases
-    ]
-    return Checked(
-        sum(map(len, by_cell)),
-        counts,
-        list(map(msgspec.msgpack.encode, flagged)),
-        msgspec.msgpack.encode(remedies),
-        [[case.instance for case in cases] for cases in passed],
-        [
-            [it for it in passed[at] if it.position in drawn]
-            for at, drawn in enumerate(checks.drawn)
-        ],
-        unread,
-        [[case for case in cases if case.skip] for cases in by_cell],
-    )
+        if not unread:
+            counts.add_to_gates(cases)
+    lines, parts, remedies = sum(map(len, by_cell)), [], []
+    if unread:
+        return Checked(lines, counts, unread)
+    counts.totals = list(map(totals_of, checks.cells, by_cell))
+    for cell, cases, drawn in zip(checks.cells, by_cell, checks.drawn, strict=True):
+        flagged = [case for case in cases if case.verdict in ("wrong", "review")]
+        passed = [case for case in cases if case.verdict == "ok"]
+        remedies += [remedy_for(cell, case, checks.is_redacted) for case in flagged]
+        ids, shown = [it.instance for it in passed], [it for it in passed if it.position in drawn]
+        skipped = [(case.line or 0, case.instance) for case in cases if case.skip]
+        parts.append(CellBatch(msgspec.msgpack.encode(flagged), ids, shown, skipped))
+    return Checked(lines, counts, [], parts, msgspec.msgpack.encode(remedies))
 
 
 def checked_in_order(checks: Checks, batches: Iterable[Sequence[Applicant]]) -> Iterator[Checked]:

@@ -12,7 +12,7 @@ import numpy as np
 from pytest_llmxai.auditing.batches import LoggedReply
 from pytest_llmxai.data.tables.table import Mask, Rows
 from pytest_llmxai.engine.drawing import disputed, why_unscored
-from pytest_llmxai.evidence.cases import Case, Lines
+from pytest_llmxai.evidence.cases import Lines
 from pytest_llmxai.evidence.replies import Finish
 from pytest_llmxai.logs.held_log import Spool
 from pytest_llmxai.logs.ids import IdIndex
@@ -130,12 +130,12 @@ class LoggedLines:
                 positions[cell] += 1
                 yield self._rows[place], reply
 
-    def count_without_reason(self, key: Key, cases: Sequence[Case]) -> None:
+    def count_without_reason(self, key: Key, lines: Sequence[tuple[int, str]]) -> None:
         """Selected lines that could not be checked after all, as only contributions can show."""
-        self.counts[key].checked -= len(cases)
-        self.counts[key].total -= len(cases)
-        for case in cases:
-            self._count([key], case.line or 0, "no_adverse_factor", _NO_REASON, case.instance)
+        self.counts[key].checked -= len(lines)
+        self.counts[key].total -= len(lines)
+        for number, instance in lines:
+            self._count([key], number, "no_adverse_factor", _NO_REASON, instance)
 
     def close_replies(self) -> None:
         self._replies.close()

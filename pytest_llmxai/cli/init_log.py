@@ -10,7 +10,7 @@ from typing import Any
 from pytest_llmxai.data.tables.names import folded, is_base_value
 from pytest_llmxai.logs.documents import cell_value, items
 from pytest_llmxai.logs.log_records import Records
-from pytest_llmxai.logs.logged_model import all_at, codes_in, named_at
+from pytest_llmxai.logs.logged_decision import all_at, codes_in, named_at
 from pytest_llmxai.modes import action_of
 from pytest_llmxai.study.paths import RepeatedKey, members
 

@@ -11,6 +11,7 @@ import msgspec
 from pytest_llmxai.engine.project import default_store
 from pytest_llmxai.evidence.runs import PastVerdict
 from pytest_llmxai.report import terminal
+from pytest_llmxai.report.history import PARTS, changed
 from pytest_llmxai.report.wording import cell_name, figure
 from pytest_llmxai.store.database import FILE_NAME, Store
 from pytest_llmxai.store.queries import NO_ONE, erase, latest_errors, past_verdicts
@@ -18,13 +19,6 @@ from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.text import count, quoted_lines
 
 _COLUMNS = ("time (UTC)", "commit", "n", "mean", "at least", "at most", "verdict", "changed")
-_CHANGES = {
-    "llm": "LLM",
-    "prompt": "prompt",
-    "model": "model",
-    "sample": "sample",
-    "scoring": "scoring rules",
-}
 
 
 def run_history(args: Namespace) -> int:
@@ -48,9 +42,6 @@ def _history_lines(runs: list[PastVerdict]) -> Iterator[str]:
     rows = []
     explainers: dict[str, str] = {}
     for before, run in pairwise([runs[0], *runs]):
-        changed = [
-            word for key, word in _CHANGES.items() if before.hashes.get(key) != run.hashes.get(key)
-        ]
         explainers.setdefault(run.explainer, run.time[:10])
         unusual = " (expected)" if run.held else " (unexpected)"
         rows.append(
@@ -59,7 +50,7 @@ def _history_lines(runs: list[PastVerdict]) -> Iterator[str]:
                 (run.commit or "-")[:7],
                 *map(figure, (run.n, run.value, run.bound, run.upper_bound)),
                 run.verdict + unusual * (run.held != (run.verdict == "pass")),
-                ", ".join(changed),
+                ", ".join(PARTS[part] for part in changed(before.hashes, run.hashes)),
             ]
         )
     yield from terminal.paragraph(f"{cell_name(runs[0])}: {runs[0].gate}")

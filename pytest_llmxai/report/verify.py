@@ -18,7 +18,7 @@ from pytest_llmxai.evidence.runs import SCORING, RunEvidence
 from pytest_llmxai.evidence.verdicts import Verdict
 from pytest_llmxai.gates.deciding import decide_all
 from pytest_llmxai.metrics.catalogue import metric_for
-from pytest_llmxai.report import files, manifest, older, read, rescore
+from pytest_llmxai.report import filed_scores, files, manifest, read, rescore
 from pytest_llmxai.report.folder import Render, renderings
 from pytest_llmxai.report.html.payload import inflated
 from pytest_llmxai.report.read import Damaged, Report, differences
@@ -138,22 +138,23 @@ def _check(report: Report, presentation: bool) -> Verification:
 
 
 def _from_filed_scores(report: Report, problems: list[str]) -> Verification:
-    filed = read.record(report.folder, files.SUMMARY, older.FiledSummary)
-    problems += older.mismatches(report, filed)
+    filed = filed_scores.summary_of(report)
+    problems += filed_scores.mismatches(report, filed)
     how = (
         f"its scoring version is {report.manifest.scoring} and today's is {SCORING}, so no reply "
         f"was scored again; {count(len(filed.gates), 'verdict was', 'verdicts were')} checked "
         "against its filed scores"
     )
     conclusion = Conclusion(how, filed.headline, filed.notices, filed.complete and not filed.is_red)
-    return Verification(problems, list(older.hash_only(report)), conclusion)
+    return Verification(problems, list(filed_scores.hash_only(report)), conclusion)
 
 
 def _from_replies(report: Report, problems: list[str], presentation: bool) -> Verification:
     if malformed := list(rescore.malformed(report)):
         return Verification([*malformed, *problems], [])
     problems[:0] = [*rescore.misscored(report), *rescore.misread(report)]
-    problems += rescore.mismatches(report)
+    if report.is_audit:
+        problems += filed_scores.mismatches(report, filed_scores.summary_of(report))
     evidence = in_order(report.evidence)
     evidence.verdicts = _decided(evidence)
     summary = summarise(evidence, report.manifest.dropped)

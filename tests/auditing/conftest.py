@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_llmxai.auditing import auditor, batches, start
+from pytest_llmxai.auditing import audited_model, auditor, batches, start
 from pytest_llmxai.engine.selection import new_run, whole_study
 
 LOG = {"log": {"replies": "replies.jsonl"}}
@@ -46,6 +46,6 @@ class InThisProcess:
 @pytest.fixture
 def lender(project, monkeypatch):
     monkeypatch.setattr(start, "Child", InThisProcess)
-    monkeypatch.setattr(auditor, "_BATCH_LINES", 25)
+    monkeypatch.setattr(audited_model, "_BATCH_LINES", 25)
     monkeypatch.setattr(batches, "_WORTH_STARTING", 10**6)
     return Lender(project)

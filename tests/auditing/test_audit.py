@@ -8,7 +8,7 @@ import pytest
 
 import pytest_llmxai
 from pytest_llmxai import Metric
-from pytest_llmxai.auditing import auditor, batches
+from pytest_llmxai.auditing import batches, results
 from pytest_llmxai.cli import main
 from pytest_llmxai.study.errors import StudyError
 from tests.auditing.conftest import FAITHFUL, LOG
@@ -131,7 +131,7 @@ def test_unread_text_leaves_a_gate_undecided(lender, project):
 def test_every_finding_is_kept_on_any_number_of_cores_and_verifies(
     lender, project, monkeypatch, capsys
 ):
-    monkeypatch.setattr(auditor, "_PAGE_CASES", 10)
+    monkeypatch.setattr(results, "_PAGE_CASES", 10)
     lender.write(map(wrong, lender.right()))
     alone, cases = lender.audit(), project.cases()
     assert sorted(case["instance"] for case in cases) == lender.declined

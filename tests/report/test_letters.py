@@ -228,14 +228,25 @@ def test_an_audit_has_the_figures_of_a_run_on_the_same_letters(audit, capsys):
     [
         ("cases.jsonl", lambda cases: cases.pop(0), "but totals.json counts 10"),
         ("cases.jsonl", lambda cases: cases[5].update(findings=[]), "line 6"),
-        ("manifest.json", lambda it: it["verdicts"][0].update(verdict="pass"), "does not follow"),
-        ("manifest.json", lambda it: it["verdicts"][0].update(value=0.9), "does not follow"),
+        ("manifest.json", lambda it: it["verdicts"][0].update(verdict="pass"), "gates[0].verdict"),
+        ("manifest.json", lambda it: it["verdicts"][0].update(value=0.9), "gates[0].value"),
     ],
 )
 def test_an_edit_of_an_audit_is_caught(audit, name, change, place):
     folders.edit(audit / name, change)
     folders.rehash(audit)
     assert place in " ".join(check(audit).problems)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"verdict": "pass"}, "do not meet"), ({"value": 0.9}, "filed scores give")],
+)
+def test_an_audit_that_is_written_from_a_false_verdict_is_caught(tmp_path, change, words):
+    evidence, kept = letters.audited(letters.run(mixed))
+    evidence.verdicts[0] = replace(evidence.verdicts[0], **change)
+    folder.write(tmp_path, evidence, tmp_path, all_cases=kept)
+    assert words in " ".join(check(tmp_path).problems)
 
 
 def test_an_audit_lists_every_line_that_it_could_not_check(tmp_path):

@@ -72,7 +72,7 @@ EDITS = [
     ("filed/distrusted", "summary.json", pass_all, 'the filed scores give "incomplete"'),
     ("filed/audit", "summary.json", pass_all, '.verdict is "pass"'),
     ("filed/audit", "summary.json", lambda it: it["gates"][0].update(value=1), "value is 1"),
-    ("filed/audit", "cases.jsonl", list.clear, "does not have the findings"),
+    ("filed/audit", "cases.jsonl", list.clear, "but totals.json counts 12"),
 ]
 
 

@@ -7,7 +7,7 @@ browser inflates one only when a case in it is opened. Base 64 cannot end the el
 import re
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -17,11 +17,12 @@ from msgspec.structs import replace
 from pytest_llmxai.causes import worst_of
 from pytest_llmxai.evidence.cases import Case, Cell
 from pytest_llmxai.evidence.marked_text import MarkedSpan, marked_spans
-from pytest_llmxai.evidence.runs import MOST_STANDING, PastVerdict, RunEvidence
+from pytest_llmxai.evidence.runs import MOST_STANDING, RunEvidence
 from pytest_llmxai.gates.deciding import observations
 from pytest_llmxai.gates.tally import by_cell, covers
 from pytest_llmxai.metrics.catalogue import value_range
 from pytest_llmxai.report import wording
+from pytest_llmxai.report.history import past_runs
 from pytest_llmxai.report.html import plain
 from pytest_llmxai.report.records import CellSummary, GateResult, Summary
 from pytest_llmxai.scoring.findings import LABELS, VIOLATION_SENTENCES
@@ -45,9 +46,6 @@ TAGS = {
 }
 _GRAVITY = {tag: place for place, tag in enumerate(TAGS)}
 
-_MOST_RUNS = 20
-_CHANGES = ("llm", "prompt", "model", "sample", "scoring")
-_NUMBER = re.compile(r"-?\d[\d.]*")
 
 _CASES_IN_A_BLOCK = 120
 _LEVEL = 1
@@ -128,33 +126,6 @@ def _offered(cell: CellSummary, gates: list[GateResult]) -> list[str]:
     red.sort(key=lambda gate: (gate.metric == "validity", gate.verdict != "fail"))
     metrics = (*(gate.metric for gate in red), cell.main_metric, *(gate.metric for gate in gates))
     return [metric for metric in dict.fromkeys(metrics) if metric in cell.metrics]
-
-
-def past_runs(
-    gate: GateResult, hashes: dict[str, str], history: Sequence[PastVerdict], now: str
-) -> list[dict[str, Any]]:
-    """The gate's latest runs that have a mean, oldest first. `hashes` are this run's."""
-    runs = [
-        (past.time, past.hashes, past)
-        for past in history
-        if past.value is not None and _is_same_gate(past, gate)
-    ]
-    points, before = [], None
-    for time, rested_on, found in [*runs[1 - _MOST_RUNS :], (now, hashes, gate)]:
-        changed = [key for key in _CHANGES if before and before.get(key) != rested_on.get(key)]
-        figures = ("value", "bound", "upper_bound", "threshold", "verdict", "held")
-        points.append({"time": time, "changed": changed} | {f: getattr(found, f) for f in figures})
-        before = rested_on
-    return points if runs else []
-
-
-def _is_same_gate(past: PastVerdict, gate: GateResult) -> bool:
-    """A gate that moved in the study file is the same gate, and so is one with a new threshold."""
-    if (past.cell_key, past.metric, past.group) != (gate.cell_key, gate.metric, gate.group):
-        return False
-    return past.gate == gate.title or (
-        past.index == gate.index and _NUMBER.sub("", past.gate) == _NUMBER.sub("", gate.title)
-    )
 
 
 def blocks(evidence: RunEvidence, summary: Summary, listing: CaseListing) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from pytest_llmxai.causes import worst_of
+from pytest_llmxai.report.history import past_runs
 from pytest_llmxai.report.html import page, payload, plain, verdict_section
 from tests.report import sample
 from tests.report.html import lender
@@ -151,7 +152,7 @@ def test_a_gates_runs_leave_out_other_gates_on_its_metric():
     gate, (first, *others) = report.summary.gates[0], report.evidence.history
     paired = msgspec.structs.replace(first, gate="faithful no lower than careless")
     moved = [msgspec.structs.replace(past, index=7) for past in others]
-    runs = payload.past_runs(gate, first.hashes, [paired, *moved], sample.STARTED)
+    runs = past_runs(gate, first.hashes, [paired, *moved], sample.STARTED)
     assert [run["value"] for run in runs] == [0.7, 0.9, gate.value]
     assert [run["changed"] for run in runs] == [[], ["llm"], ["llm"]]
 

@@ -1,10 +1,10 @@
-"""Whether the verdicts of a report that other rules scored follow from its filed scores.
+"""Whether a report's verdicts follow from its filed scores, for an audit and an older report.
 
 No reply is read or scored here. The records below are the part of the files that every format
 has, so they stay as they are when today's records change.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from pytest_llmxai.evidence.cases import InCell
+from pytest_llmxai.evidence.cases import CellKey, InCell
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.gates.betting import ROUNDING, is_bet_on
 from pytest_llmxai.gates.deciding import decide_all, observations
@@ -21,6 +21,7 @@ from pytest_llmxai.gates.tally import CasesByCell, CellsByKey, Measure, by_cell
 from pytest_llmxai.metrics import baselines
 from pytest_llmxai.report import files, read
 from pytest_llmxai.report.read import Report, differences
+from pytest_llmxai.report.wording import cell_name
 
 
 class FiledGate(Struct):
@@ -65,6 +66,7 @@ class _Scores(Struct):
 class _Totals(InCell):
     instances: int
     findings: dict[str, int]
+    with_unread: int
     scores: dict[str, _Scores]
 
 
@@ -74,6 +76,11 @@ class _Finding(Struct):
 
 class _Flagged(InCell):
     findings: list[_Finding]
+    unread_places: list[int]
+
+
+def summary_of(report: Report) -> FiledSummary:
+    return read.record(report.folder, files.SUMMARY, FiledSummary)
 
 
 def mismatches(report: Report, filed: FiledSummary) -> Iterator[str]:
@@ -160,12 +167,19 @@ def _is_red(report: Report, filed: FiledSummary) -> bool:
 
 
 def _miscounted(report: Report) -> Iterator[str]:
-    kept: Counter[object] = Counter()
+    """An audit keeps every case with a finding or unread text, so its totals must count those."""
+    kept: dict[CellKey, Counter[str]] = defaultdict(Counter)
     for case in read.lines(report.folder, _Flagged):
-        kept.update({(case.cell_key, finding.kind) for finding in case.findings})
-    counted = {(t.cell_key, kind): n for t in _totals(report) for kind, n in t.findings.items()}
-    if kept != Counter(counted):
-        yield f"{files.CASES} does not have the findings that {files.TOTALS} counts."
+        kept[case.cell_key].update({finding.kind for finding in case.findings})
+        kept[case.cell_key]["unread text"] += bool(case.unread_places)
+    for totals in _totals(report):
+        found = kept[totals.cell_key]
+        counted = Counter({**totals.findings, "unread text": totals.with_unread})
+        for kind in sorted((counted - found) | (found - counted)):
+            yield (
+                f"{files.CASES} has {found[kind]:,} cases of {cell_name(totals)} with {kind}, "
+                f"but {files.TOTALS} counts {counted[kind]:,}."
+            )
 
 
 def _totals(report: Report) -> list[_Totals]:
