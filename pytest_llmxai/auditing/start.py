@@ -6,7 +6,7 @@ from contextlib import closing
 
 import msgspec
 
-from pytest_llmxai.engine.child import Child, Envelope, Parent, serve
+from pytest_llmxai.child import Child, Envelope, Parent, serve
 from pytest_llmxai.engine.selection import RunResult, Selection
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.prepared import Progress

@@ -8,8 +8,7 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
-from pytest_llmxai.data.policy import listed_reasons
-from pytest_llmxai.data.tables.names import folded, match, quoted
+from pytest_llmxai.data.tables.names import folded, listed_reasons, match, quoted
 from pytest_llmxai.logs.letter_files import letter_text
 from pytest_llmxai.modes import action_of
 from pytest_llmxai.study import limits

@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 
 from pytest_llmxai.checking.arguments import ArgumentError
-from pytest_llmxai.engine.child import ENDED, Child, text_of
+from pytest_llmxai.child import ENDED, Child, text_of
 from pytest_llmxai.evidence.claims import Reading, objection_to
 from pytest_llmxai.evidence.replies import Message, Reply
 from pytest_llmxai.evidence.scores import Rules

@@ -15,10 +15,9 @@ from pytest_llmxai.evidence.runs import RunEvidence
 from pytest_llmxai.evidence.verdicts import Verdict
 from pytest_llmxai.report import files, terminal
 from pytest_llmxai.report.compare import CellPair, Question, compare
-from pytest_llmxai.report.failure import explanation
 from pytest_llmxai.report.merge import merge
 from pytest_llmxai.report.verify import check, verified
-from pytest_llmxai.report.wording import cell_name, figure
+from pytest_llmxai.report.wording import cell_name, explanation, figure
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.text import count

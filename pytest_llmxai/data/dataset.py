@@ -12,11 +12,17 @@ import pyarrow.compute as pc
 from pytest_llmxai.data import suspects
 from pytest_llmxai.data.columns import Column, read_categories, read_column, read_ordinal
 from pytest_llmxai.data.input_files import InputFile, data_settings, score_columns, sources
-from pytest_llmxai.data.policy import listed_reasons
 from pytest_llmxai.data.row_order import FixedOrder
 from pytest_llmxai.data.tables.dialect import NULLS
 from pytest_llmxai.data.tables.formats import format_of
-from pytest_llmxai.data.tables.names import folded, label_key, label_keys, match, quoted
+from pytest_llmxai.data.tables.names import (
+    folded,
+    label_key,
+    label_keys,
+    listed_reasons,
+    match,
+    quoted,
+)
 from pytest_llmxai.data.tables.table import (
     Cells,
     Floats,

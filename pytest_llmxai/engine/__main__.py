@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_llmxai.child import Envelope, Parent, serve
 from pytest_llmxai.engine.calling import Signals
-from pytest_llmxai.engine.child import Envelope, Parent, serve
 from pytest_llmxai.engine.pipeline import run_selection
 from pytest_llmxai.engine.selection import GATE_DID_NOT_RUN, PytestOutcome, RunResult, Selection
 from pytest_llmxai.evidence.runs import RunEvidence

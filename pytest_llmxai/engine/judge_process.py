@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_llmxai import child
 from pytest_llmxai.calls.caller import LlmCaller, ReplyRecorder
 from pytest_llmxai.calls.pacing import Budget
 from pytest_llmxai.calls.study_llm import StudyLlm
-from pytest_llmxai.engine import child
 from pytest_llmxai.evidence.claims import Reading
 from pytest_llmxai.evidence.replies import Call, Message, Reply
 from pytest_llmxai.prompts.context import JudgeContext

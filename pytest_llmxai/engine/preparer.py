@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_llmxai.engine.child import Parent, serve
+from pytest_llmxai.child import Parent, serve
 from pytest_llmxai.engine.samples import PrepareRequest, code_hash
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.prepared import Instance, Progress

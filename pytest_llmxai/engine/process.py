@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_llmxai.engine.child import ENDED, Child, Envelope, text_of
+from pytest_llmxai.child import ENDED, Child, Envelope, text_of
 from pytest_llmxai.engine.journal import SharedFolder
 from pytest_llmxai.engine.selection import DRAIN_SECONDS, PytestOutcome, RunResult, Selection
 from pytest_llmxai.study.errors import StudyError

@@ -10,8 +10,8 @@ from pytest_llmxai.engine.plan import Plan
 from pytest_llmxai.evidence.cases import Case
 from pytest_llmxai.evidence.verdicts import Verdict
 from pytest_llmxai.gates.sequential import SequentialTest
-from pytest_llmxai.report.failure import gate_failure
 from pytest_llmxai.report.junit import gate_properties
+from pytest_llmxai.report.wording import gate_failure
 from pytest_llmxai.study.secrets import shown_override
 
 Publish = Callable[[CellPlan, Case], None]

@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
+from pytest_llmxai.child import Child
 from pytest_llmxai.engine import custom_metrics
-from pytest_llmxai.engine.child import Child
 from pytest_llmxai.engine.samples import DrawnSample, PrepareRequest, SampleRequest, load_samples
 from pytest_llmxai.engine.selection import SelectedStudy
 from pytest_llmxai.evidence.cases import CellKey

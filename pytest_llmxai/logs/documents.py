@@ -7,6 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from pytest_llmxai.data.tables.json_records import BadLine
 from pytest_llmxai.data.tables.names import folded
 from pytest_llmxai.prompts.answers import as_reply_text
 from pytest_llmxai.study.paths import decoded, is_reasoning, members
@@ -19,12 +20,6 @@ _WRITERS = ("assistant", "model", "ai")
 _ITEMS = ("message", "reasoning", "function_call", "custom_tool_call", "text", "output_text")
 _TWO_WORDS = re.compile(r"[^\W\d_]\W{0,3}\s\W{0,3}[^\W\d_]")
 _TO_AN_APPLICANT = re.compile(r"(?i)\b(?:your?|we|the applica(?:nt|tion))\b")
-
-
-class BadLine(Exception):
-    """Why one line cannot be read, with the remedy. It quotes nothing from the line."""
-
-    instance: str | None = None  # whose it is, where a file's name tells
 
 
 def cell_value(cell: Any, openers: str = "{[") -> Any:

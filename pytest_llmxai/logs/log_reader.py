@@ -7,10 +7,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from pytest_llmxai.data.input_files import InputFile
+from pytest_llmxai.data.tables.json_records import BadLine
 from pytest_llmxai.data.tables.names import folded
 from pytest_llmxai.data.tables.rows import cleaned
 from pytest_llmxai.evidence.replies import Finish
-from pytest_llmxai.logs.documents import BadLine, Pairs
+from pytest_llmxai.logs.documents import Pairs
 from pytest_llmxai.logs.log_records import open_records
 from pytest_llmxai.logs.shapes import LangfuseShape, Shape, SpanShape
 from pytest_llmxai.prompts.answers import as_reply_text, finish_of, without_reasoning

@@ -10,10 +10,10 @@ from typing import Any
 
 from pytest_llmxai.data.dictionary import DictionaryFile, logged_names
 from pytest_llmxai.data.input_files import sources
-from pytest_llmxai.data.policy import listed_reasons
-from pytest_llmxai.data.tables.names import folded, is_base_value, label_key, quoted
+from pytest_llmxai.data.tables.json_records import BadLine
+from pytest_llmxai.data.tables.names import folded, is_base_value, label_key, listed_reasons, quoted
 from pytest_llmxai.data.tables.rows import cleaned
-from pytest_llmxai.logs.documents import BadLine, Pairs, cell_value, in_spelling_of
+from pytest_llmxai.logs.documents import Pairs, cell_value, in_spelling_of
 from pytest_llmxai.models.model_keys import logged_path
 from pytest_llmxai.modes import action_of
 from pytest_llmxai.study.conditions import names_in

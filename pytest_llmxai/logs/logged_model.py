@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from pytest_llmxai.data.columns import read_categories
 from pytest_llmxai.data.dataset import Dataset, read_dataset
 from pytest_llmxai.data.input_files import sources
+from pytest_llmxai.data.tables.json_records import BadLine
 from pytest_llmxai.data.tables.names import folded, quoted, unclaimed
 from pytest_llmxai.data.tables.rows import cleaned
 from pytest_llmxai.data.tables.table import Mask
-from pytest_llmxai.logs.documents import BadLine, Pairs
+from pytest_llmxai.logs.documents import Pairs
 from pytest_llmxai.logs.held_log import Spool
 from pytest_llmxai.logs.ids import IdIndex
 from pytest_llmxai.logs.log_reader import LogReader

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pytest_llmxai.data.tables.dialect import SUMMARY
+from pytest_llmxai.data.tables.json_records import BadLine
 from pytest_llmxai.data.tables.rows import cleaned
 from pytest_llmxai.logs.documents import (
-    BadLine,
     LoggedAnswer,
     Pairs,
     answers_in,

@@ -1,12 +1,9 @@
 """A model that is known only by a file of its attributions, in any of that file's layouts."""
 
-import io
-import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +11,8 @@ import pyarrow as pa
 from pytest_llmxai.data.columns import Column, read_probabilities
 from pytest_llmxai.data.dataset import Dataset, Feature, filled_ids, gather, read_ids
 from pytest_llmxai.data.input_files import InputFile, too_large
-from pytest_llmxai.data.tables.formats import opened
+from pytest_llmxai.data.tables.formats import format_of
+from pytest_llmxai.data.tables.json_records import BadLine, JsonRecords, is_json
 from pytest_llmxai.data.tables.names import folded, is_base_value, match, quoted
 from pytest_llmxai.data.tables.table import (
     Floats,
@@ -44,7 +42,6 @@ from pytest_llmxai.study.text import count
 
 _FEATURE = re.compile(r"(?:feature|variable)(?:_name)?")
 _CONTRIBUTION = re.compile(r"(?:shap|contrib(?:ution)?|attribution|phi)s?(?:_?values?)?")
-_LINE_CHARACTERS = 16 << 20
 
 # What SHAP libraries export beside the features.
 _AFFIX = re.compile(
@@ -58,9 +55,7 @@ _NO_NUMBER = (
 
 
 def read_attributions(source: InputFile, data: Data) -> Table:
-    with opened(source) as file:
-        is_json = re.match(rb"(?:\xef\xbb\xbf)?[\s\[]*\{", file.read(1_000))
-    if is_json:
+    if format_of(source) == "text" and is_json(source):
         table = _json_table(source)
     else:
         settings = Data(encoding=data.encoding, decimal=data.decimal)
@@ -121,10 +116,15 @@ def _widened(table: Table, id_header: str, names: str, amounts: str) -> Table:
 def _json_table(source: InputFile) -> Table:
     columns: dict[str, list[str]] = {}
     lines: list[int] = []
-    for line, record in _json_records(source):
-        for key, value in record.items():
-            is_nested = isinstance(value, dict) and _CONTRIBUTION.fullmatch(folded(key))
-            for name, cell in value.items() if is_nested else [(key, value)]:
+    for line, record in JsonRecords(source):
+        if not isinstance(record, tuple):
+            problem = record if isinstance(record, BadLine) else "it is not a JSON object."
+            raise StudyError(f"{source.label}, row {line}: {problem}")
+        if len(lines) * len(columns) * 8 > limits.DATA_BYTES:
+            raise too_large(source.label)
+        for key, value in record:
+            is_nested = isinstance(value, tuple) and _CONTRIBUTION.fullmatch(folded(key))
+            for name, cell in value if is_nested else [(key, value)]:
                 if name not in columns:
                     columns[name] = [""] * len(lines)
                 column = columns[name]
@@ -139,25 +139,6 @@ def _json_table(source: InputFile) -> Table:
             column.extend([""] * (len(lines) - len(column)))
     cells = {name: blanked(pa.chunked_array([to_arrow(it)]), [""]) for name, it in columns.items()}
     return Table(source.label, cells, np.array(lines), ".")
-
-
-def _json_records(source: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Numbers stay as they were written, so that a long id keeps its digits."""
-    with opened(source) as file, io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
-        for number, line in enumerate(iter(lambda: text.readline(_LINE_CHARACTERS), ""), 1):
-            if file.tell() > limits.DATA_BYTES:
-                raise too_large(source.label)
-            try:
-                found = json.loads(line.strip() or "[]", parse_int=str, parse_float=str)
-            except (ValueError, RecursionError):
-                found = None
-            for record in found if isinstance(found, list) else [found]:
-                if not isinstance(record, dict):
-                    raise StudyError(
-                        f"{source.label}, row {number}: it is not a whole JSON object of up to "
-                        f"{_LINE_CHARACTERS:,} characters. Write one object on each line."
-                    )
-                yield number, record
 
 
 class _Given(AdditiveExplainer):

@@ -6,9 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from pytest_llmxai.evidence.cases import Cell
 from pytest_llmxai.evidence.runs import PastVerdict
 from pytest_llmxai.report import files, outcome
-from pytest_llmxai.report.failure import NextStep, explanation
 from pytest_llmxai.report.records import CellSummary, GateResult, Summary
-from pytest_llmxai.report.wording import NO_FIGURE, STATES, age, cell_name, dollars, figure, listed
+from pytest_llmxai.report.wording import (
+    NO_FIGURE,
+    STATES,
+    NextStep,
+    age,
+    cell_name,
+    dollars,
+    explanation,
+    figure,
+    listed,
+)
 from pytest_llmxai.scoring.findings import LABELS
 from pytest_llmxai.study.prepared import ModelCard
 from pytest_llmxai.study.text import count

@@ -14,7 +14,6 @@ from pytest_llmxai.gates.deciding import observations
 from pytest_llmxai.gates.gate_wording import AWAITS_MERGE, requirement
 from pytest_llmxai.gates.tally import CasesByCell, CellsByKey, by_cell
 from pytest_llmxai.report.cells import summarise_calls, summarise_cells, summarise_usage
-from pytest_llmxai.report.failure import next_step
 from pytest_llmxai.report.groups import summarise_groups
 from pytest_llmxai.report.history import provenance_of, red_in_lost_groups
 from pytest_llmxai.report.outcome import all_lines, outcome
@@ -27,7 +26,7 @@ from pytest_llmxai.report.records import (
     StudySummary,
     Summary,
 )
-from pytest_llmxai.report.wording import STATES
+from pytest_llmxai.report.wording import STATES, next_step
 
 
 def in_order(evidence: RunEvidence) -> RunEvidence:

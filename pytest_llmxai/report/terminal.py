@@ -6,9 +6,8 @@ from textwrap import wrap
 
 from pytest_llmxai.gates.gate_wording import outcome
 from pytest_llmxai.report import files, overview
-from pytest_llmxai.report.failure import FIX_ERRORS
 from pytest_llmxai.report.records import GateResult, Summary
-from pytest_llmxai.report.wording import NO_FIGURE, cell_name, figure, gate_place
+from pytest_llmxai.report.wording import FIX_ERRORS, NO_FIGURE, cell_name, figure, gate_place
 from pytest_llmxai.study.text import count, one_line
 
 WIDTH = 100

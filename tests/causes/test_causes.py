@@ -10,7 +10,7 @@ from pytest_llmxai.causes import CauseFinder, explain
 from pytest_llmxai.evidence.claims import Finding, Reading
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.gates.deciding import decide
-from pytest_llmxai.report.failure import next_step
+from pytest_llmxai.report.wording import next_step
 from pytest_llmxai.scoring.reference import reference_of
 from pytest_llmxai.scoring.score import score
 from tests.records import PLACE, case, cell

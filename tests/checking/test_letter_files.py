@@ -13,7 +13,7 @@ from PIL import Image as Picture
 from reportlab.platypus import Image, PageBreak, Paragraph, Spacer
 
 from pytest_llmxai import Checker, audit, run
-from pytest_llmxai.logs.documents import BadLine
+from pytest_llmxai.data.tables.json_records import BadLine
 from pytest_llmxai.logs.log_records import LetterFiles
 from pytest_llmxai.study import limits
 from tests.checking.letter_writers import WRITERS, attached, html, message, pdf, word

@@ -11,7 +11,7 @@ import xgboost
 from sklearn.naive_bayes import GaussianNB
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from pytest_llmxai.data.policy import listed_reasons
+from pytest_llmxai.data.tables.names import listed_reasons
 from pytest_llmxai.models.applicant import load_scorer
 from pytest_llmxai.models.model_keys import check_model, check_reconciled
 from pytest_llmxai.study.errors import StudyError

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from scipy.stats import binomtest
 
 from pytest_llmxai.report import folder, junit, terminal
-from pytest_llmxai.report.failure import gate_failure
 from pytest_llmxai.report.summary import in_order, summarise
 from pytest_llmxai.report.verify import check
+from pytest_llmxai.report.wording import gate_failure
 from tests.report import folders, letters, sample
 
 COMMON = "The moon was in the wrong house for you."

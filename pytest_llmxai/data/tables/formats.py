@@ -1,6 +1,7 @@
 """Opening a file that may be gzipped, and telling its format by its content."""
 
 import gzip
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -74,3 +75,8 @@ def check_width(label: str, width: int) -> None:
 def format_of(source: InputFile) -> Format:
     with opened(source) as file:
         return _FORMATS.get(file.read(4), "text")
+
+
+def is_undecoded(text: str) -> bool:
+    """Whether text that was read with "surrogateescape" had bytes outside its encoding."""
+    return not text.isascii() and bool(re.search("[\udc80-\udcff]", text))

@@ -5,11 +5,14 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
+from pytest_llmxai.study.paths import cell_items
 from pytest_llmxai.study.text import one_line
 
 _BASE = re.compile(
     r"(?:shap)?(?:base(?:line)?|expected|bias|intercept)(?:values?|term)?|unnamed[01]"
 )
+# What systems write where no rule fired.
+_NO_RULE = {"", "0", "0.0", "-", "–", "—", "na", "n/a", "nan", "none", "null", "false", "no"}
 
 
 def tidy(name: str) -> str:
@@ -64,3 +67,10 @@ def is_base_value(name: str) -> bool:
 def quoted(names: Collection[object], most: int = 8) -> str:
     shown = ", ".join(f'"{one_line(str(name), 60)}"' for name in list(names)[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def listed_reasons(cell: str) -> list[str]:
+    """A cell may list several. Between codes with no spaces, a comma separates them too."""
+    is_codes = re.fullmatch(r"(?!\[)[^\s,;|]+(?:, ?[^\s,;|]+)+", cell.strip())
+    parts = cell_items(cell.replace(",", ";") if is_codes else cell)
+    return list(dict.fromkeys(part for part in parts if part.casefold() not in _NO_RULE))

@@ -18,13 +18,11 @@ from pytest_llmxai.data.tables.dialect import (
     no_rows,
     not_text,
 )
-from pytest_llmxai.data.tables.formats import format_of, open_parquet, opened
+from pytest_llmxai.data.tables.formats import format_of, is_undecoded, open_parquet, opened
 from pytest_llmxai.data.tables.names import tidy
 from pytest_llmxai.data.tables.workbook import cell_text, read_sheet
 from pytest_llmxai.study import limits
 from pytest_llmxai.study.errors import StudyError
-
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Row(NamedTuple):
@@ -160,7 +158,7 @@ def _text_rows(source: InputFile, encoding: str, dialect: Dialect) -> Iterator[R
             if cells is None:
                 return
             written = "".join(taken)
-            if not written.isascii() and _UNDECODED.search(written):
+            if is_undecoded(written):
                 yield Row(number, [], f"it {not_text(encoding)}")
             elif written.count('"') % 2 and not _is_well_quoted(taken, dialect):
                 yield Row(number, [], UNCLOSED)

@@ -1,17 +1,15 @@
-"""HTML from function calls. Any text that is not already `Html` is escaped.
-
-A template engine would take longer to import and compile than the page takes to write.
-"""
+"""HTML from function calls and from the files in fragments/. Any other text is escaped."""
 
 from collections.abc import Iterable
 from html import escape
+from pathlib import Path
+from string import Template
 from typing import TypeAlias
 from urllib.parse import urlencode
 
 from pytest_llmxai.study.text import printable
 
 Content: TypeAlias = "str | int | Iterable[Content] | None"
-_VOID = ("input", "meta")
 
 
 class Html(str):
@@ -28,7 +26,14 @@ def tag(kind: str, /, *children: Content, **attributes: str | int | None) -> Htm
         if value is not None and value is not False:
             opening += f" {key.replace('_', '-')}"
             opening += "" if value is True else f'="{as_text(str(value))}"'
-    return Html(f"<{opening}>" if name in _VOID else f"<{opening}>{join(children)}</{name}>")
+    return Html(f"<{opening}>{join(children)}</{name}>")
+
+
+def fragment(name: str, **slots: Content) -> Html:
+    """A file of fixed markup, with each `$slot` filled in."""
+    markup = (Path(__file__).with_name("fragments") / f"{name}.html").read_text("utf-8")
+    filled = {slot: join(content) for slot, content in slots.items()}
+    return Html(Template(" ".join(markup.split())).substitute(filled))
 
 
 def join(content: Content) -> Html:
@@ -55,7 +60,7 @@ def section(name: str, title: str, *children: Content) -> Html:
 
 
 def definitions(entries: Iterable[tuple[Content, Content]]) -> Html:
-    return tag("dl.terms", ((tag("dt", term), tag("dd", text)) for term, text in entries))
+    return join((tag("dt", term), tag("dd", text)) for term, text in entries)
 
 
 def cases_address(**choices: str | int) -> str:

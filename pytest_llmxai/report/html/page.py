@@ -14,7 +14,7 @@ from pytest_llmxai.report.html.elements import (
     Content,
     Html,
     definitions,
-    join,
+    fragment,
     section,
     separated,
     tag,
@@ -39,31 +39,6 @@ _STYLES = ("base", "verdicts", "plots", "tables", "cases", "print")
 
 Entry = tuple[Content, Content]
 
-_TERMS = {
-    "Instance": "One applicant. Each has a number, such as #12, that is the same all through a "
-    "study.",
-    "Contribution": "How far one factor (a feature of the model, or a reason code) moved one "
-    "applicant's score. A positive contribution, also called an attribution, raises the risk of "
-    "default.",
-    "Reference": "The model's own ranking: factors by the size of their contribution. For decline "
-    "reasons, only those that raised the risk.",
-    "Cell": "One model, LLM and prompt. A gate gives one verdict for each cell that it covers, and "
-    "has held when that verdict is the one that the study expects.",
-    "Pass, fail": "The mean is shown to meet the requirement, or shown not to, at the stated "
-    "confidence.",
-    "Inconclusive": "The evidence cannot tell, most often because the sample is too small. It is "
-    "not a pass.",
-    "Incomplete": "Evidence that the gate needs is missing or cannot be trusted. It is not a pass.",
-    "Finding": "One way in which a reply differs from the reference or from the applicant's facts.",
-    "Invalid, error": "An invalid reply breaks the required form, is never repaired, and scores "
-    "the worst value. An error, such as a timeout, gave no reply and is no evidence.",
-    "Chance, constant": "Two baselines that use no LLM: a random ranking, and one fixed ranking "
-    "for every applicant.",
-    "Stratum": "A part of the sample, by the model's decision and what followed. A true positive "
-    "was declined and defaulted, and a false positive was declined and repaid. A true negative "
-    "was approved and repaid, and a false negative was approved and defaulted.",
-}
-
 
 def render_chunks(
     evidence: RunEvidence, summary: Summary, built: Mapping[str, ReportTable]
@@ -76,17 +51,21 @@ def render_chunks(
         f"default-src 'none'; script-src {_digest(libraries)} {_digest(script)}; "
         f"style-src {_digest(style)}; base-uri 'none'; form-action 'none'"
     )
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=policy),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", verdict_section.page_title(summary)),
-        tag("style", Html(style.decode())),
-    )
     listing = CaseListing(evidence, summary)
-    body = _body(evidence, summary, built, listing)
-    yield f'<!doctype html>\n<html lang="en">\n{head}\n<body>\n{body}\n'.encode()
+    parts = [part for part in _sections(evidence, summary, built, listing) if part[2]]
+    names = ", ".join(study.name for study in summary.studies)
+    notices = [tag("p", notice) for notice in summary.notices]
+    yield fragment(
+        "page",
+        policy=policy,
+        title=f"{summary.label}: explanation fidelity{f' of {names}' if names else ''}",
+        style=Html(style.decode()),
+        notices=notices and tag("div", notices, id="notices", role="alert"),
+        about=verdict_section.about(summary, names),
+        links=(tag("a", title, href=f"#{name}") for name, title, _ in parts),
+        sections=((content, "\n") for _, _, content in parts),
+        licences=_read("vendor/LICENSES.txt").decode(),
+    ).encode()
     blocks = payload.blocks(evidence, summary, listing)
     yield next(blocks)
     # The script starts here, so the page works while the bulk of the cases is still being read.
@@ -95,49 +74,23 @@ def render_chunks(
     yield b"</body>\n</html>\n"
 
 
-def _body(
+def _sections(
     evidence: RunEvidence, summary: Summary, built: Mapping[str, ReportTable], listing: CaseListing
-) -> Html:
+) -> list[tuple[str, str, Content]]:
+    """The id, the name and the content of each. One with no content is left out."""
     ran = bool(summary.cells)
-    parts = [
-        (
-            "verdicts",
-            "Verdicts",
-            verdict_section.verdicts_section(evidence, summary, listing, "unread" in built),
-        ),
+    verdicts = verdict_section.verdicts_section(evidence, summary, listing, "unread" in built)
+    terms = dict(_of_prompts(evidence.cells)) | dict(_of_metrics(summary))
+    return [
+        ("verdicts", "Verdicts", verdicts),
         ("groups", "Groups", sections.groups_section(summary)),
         ("limits", "What it does not show", _limits_section(summary)),
         ("cases", "Cases", ran and sections.cases_section(summary, built, listing)),
         ("plots", "Plots", ran and sections.plots_section(listing)),
         ("tables", "Tables", ran and sections.tables_section(summary, built, listing)),
         ("record", "What was tested", _tested_section(evidence, summary)),
-        ("terms", "Terms", _terms_section(evidence, summary)),
+        ("terms", "Terms", fragment("terms", more=definitions(terms.items()))),
     ]
-    links = (tag("a", title, href=f"#{name}") for name, title, content in parts if content)
-    return join(
-        [
-            verdict_section.notices_box(summary),
-            verdict_section.page_header(summary),
-            tag("nav", links, aria_label="Sections"),
-            tag("main", ((content, "\n") for _, _, content in parts)),
-            _footer(),
-        ]
-    )
-
-
-def _footer() -> Html:
-    licences = _read("vendor/LICENSES.txt").decode()
-    return tag(
-        "footer",
-        tag(
-            "p",
-            "Written by pytest-llmxai. Running ",
-            tag("code", "llmxai verify"),
-            " on this report's folder checks its scores and verdicts again, with no data, keys or "
-            "network, and lists what it could not check. It cannot prove who made the replies.",
-        ),
-        tag("details", tag("summary", "Licences of the plotting libraries"), tag("pre", licences)),
-    )
 
 
 def _read(*names: str) -> bytes:
@@ -166,7 +119,7 @@ def _tested_section(evidence: RunEvidence, summary: Summary) -> Html:
     studies = [
         (
             tag("h3", f"Study {study.name} ", tag("code", study.file)),
-            definitions(_entries(study, evidence, summary)),
+            tag("dl.terms", definitions(_entries(study, evidence, summary))),
         )
         for study in evidence.studies
     ]
@@ -243,11 +196,6 @@ def _prompt(cell: Cell) -> Iterator[Content]:
         yield listed and f"{what}: {listed}."
     if cell.policy:
         yield "Reasons from policy rules, in the column ", tag("code", cell.policy), ", come first."
-
-
-def _terms_section(evidence: RunEvidence, summary: Summary) -> Html:
-    terms = _TERMS | dict(_of_prompts(evidence.cells)) | dict(_of_metrics(summary))
-    return section("terms", "Terms", definitions(terms.items()))
 
 
 def _of_prompts(cells: Sequence[Cell]) -> Iterator[tuple[str, str]]:

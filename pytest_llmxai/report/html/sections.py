@@ -5,7 +5,15 @@ from collections.abc import Mapping
 
 from pytest_llmxai.report import files
 from pytest_llmxai.report.html import plain
-from pytest_llmxai.report.html.elements import Content, Html, as_text, cases_address, section, tag
+from pytest_llmxai.report.html.elements import (
+    Content,
+    Html,
+    as_text,
+    cases_address,
+    fragment,
+    section,
+    tag,
+)
 from pytest_llmxai.report.html.payload import CaseListing
 from pytest_llmxai.report.html.plain import description, without_codes
 from pytest_llmxai.report.records import GroupGap, Groups, ReportTable, Summary
@@ -13,64 +21,8 @@ from pytest_llmxai.report.wording import NO_FIGURE, STRATA, cell_name, dollars, 
 from pytest_llmxai.study.prepared import Value
 from pytest_llmxai.study.text import count
 
-_FILTERS = {
-    "study": "Study",
-    "model": "Model",
-    "llm": "LLM",
-    "prompt": "Prompt",
-    "stratum": "Decision",
-    "group": "Group",
-    "question": "Question",
-    "finding": "Finding",
-}
 _PASSED = cases_address(finding="faithful")
-_CASE_HEADINGS = ("Finding", "Applicant", "Model · LLM · prompt", "Score")
 
-_PLOTS = {
-    "scores": (
-        "Does the LLM add anything?",
-        "Each LLM and prompt, beside any baseline that uses no LLM: a random ranking (chance), and "
-        "one fixed ranking for everyone (constant). An invalid reply scores the worst value.",
-    ),
-    "history": (
-        "Each gate over its runs",
-        "The verdicts that the team's store has seen, oldest on the left. A gate that turned green "
-        "with no change marked may have passed by chance.",
-    ),
-    "differences": (
-        "Paired differences",
-        "For each gate that compares with a baseline: the LLM's score minus the baseline's, on the "
-        "same applicant. Bars to the left of zero are applicants where the LLM did worse.",
-    ),
-    "features": (
-        "Factors that the LLM misses and overstates",
-        "Valid replies that leave out one of the model's main factors (missed), or name one that "
-        "is not among them (overstated). The five most often wrong are shown.",
-    ),
-    "distribution": (
-        "How many of the main factors each reply names",
-        "Replies by how many of the model's top factors they hold. Darker is better. An applicant "
-        "can have fewer reasons for a decline than were asked for.",
-    ),
-    "depth": (
-        "Scores on longer lists",
-        "The score on the model's top K factors, with a 95% interval. Chance changes with K, so "
-        "read each score against the baselines.",
-    ),
-    "strata": (
-        "Results by kind of decision",
-        "The mean score by what the model decided and what the applicant then did. These parts of "
-        "the sample are small, so a gap between two of them can be chance.",
-    ),
-    "usage": (
-        "Fidelity against cost and latency",
-        "One point for each model, LLM and prompt. Higher and further left is better.",
-    ),
-}
-_GROUPS = (
-    "Each group's verdict",
-    "The mean and bounds of each group, with its number of applicants in brackets.",
-)
 
 _KEYS = ("study", "model", "llm", "prompt")
 _MONEY = ("cost", "judge_cost")
@@ -87,56 +39,12 @@ _HEADINGS = {
     "feature": "Factor",
     "stratum": "Decision",
 }
-_PAPER = (
-    "The tables of “Could Large Language Models work as Post-hoc Explainability Tools in Credit "
-    "Risk Models?” (arXiv 2602.18895), computed from this run. The prompts are not the paper's, so "
-    "the figures are not comparable digit for digit."
-)
 
 
 def cases_section(summary: Summary, built: Mapping[str, ReportTable], listing: CaseListing) -> Html:
-    every = tag("option", "All", value="")
-    selects = (tag("label", it, tag("select", every, name=name)) for name, it in _FILTERS.items())
-    search = tag("input", type="search", name="applicant", placeholder="id, or #number")
-    return section(
-        "cases",
-        "Cases, worst first",
-        tag(
-            "p.aside",
-            "A case is one LLM's reply to one prompt about one applicant. Open it to see the reply "
-            "beside the model's own ranking. The page's address holds your filters and the open "
-            "case, so you can send it on with the file.",
-        ),
-        _left_out(summary, listing),
-        tag("p", id="from-gate"),
-        tag(
-            "form",
-            selects,
-            metric_select(listing, "case-metric"),
-            tag("label", "Applicant", search),
-            tag("button", "Clear", type="button", id="clear"),
-            tag("button", "Save as CSV", type="button", id="save"),
-            id="filters",
-            role="search",
-            autocomplete="off",
-            aria_label="Filter the cases",
-        ),
-        tag("p", id="shown", role="status"),
-        tag(
-            "div.case-row.heading",
-            (tag("span", each) for each in _CASE_HEADINGS),
-            aria_hidden="true",
-        ),
-        tag("div", id="case-list"),
-        tag(
-            "p",
-            tag("button", "Previous", type="button", id="previous"),
-            " ",
-            tag("button", "Next", type="button", id="next"),
-            id="pages",
-        ),
-        "unread" in built and _unread(grid(built["unread"], summary, listing)),
-    )
+    unread = "unread" in built and fragment("unread", grid=grid(built["unread"], summary, listing))
+    metrics = _metric_select(listing, "case-metric")
+    return fragment("cases", left_out=_left_out(summary, listing), metrics=metrics, unread=unread)
 
 
 def _left_out(summary: Summary, listing: CaseListing) -> Content:
@@ -161,36 +69,11 @@ def _left_out(summary: Summary, listing: CaseListing) -> Content:
     )
 
 
-def _unread(grid: Html) -> Html:
-    return tag(
-        "div",
-        tag("h3", "The commonest unread phrases"),
-        tag(
-            "p.aside",
-            "The reader did not understand these, so their letters do not count as faithful. "
-            "Beside each is the line of the dictionary or boilerplate that would cover it.",
-        ),
-        grid,
-        id="unread",
-    )
-
-
 def plots_section(listing: CaseListing) -> Html:
-    no_script = (
-        "The plots and the cases need JavaScript, which is off here. "
-        "The verdicts and tables are whole without it."
-    )
-    return section(
-        "plots",
-        "Plots",
-        tag("noscript", tag("p.empty", no_script)),
-        metric_select(listing, "plot-metric"),
-        tag("p.empty", "There is no reply to plot.", id="no-plots", hidden=True),
-        (_figure(name, *caption) for name, caption in _PLOTS.items()),
-    )
+    return fragment("plots", metrics=_metric_select(listing, "plot-metric"))
 
 
-def metric_select(listing: CaseListing, name: str) -> Html:
+def _metric_select(listing: CaseListing, name: str) -> Html:
     metrics = dict.fromkeys(metric for offered in listing.offered for metric in offered)
     options = (tag("option", metric, value=metric) for metric in metrics)
     default = tag("option", "Each prompt's own", value="")
@@ -198,23 +81,8 @@ def metric_select(listing: CaseListing, name: str) -> Html:
 
 
 def groups_section(summary: Summary) -> Content:
-    return bool(summary.groups) and section(
-        "groups",
-        "Groups",
-        tag(
-            "p.aside",
-            "How faithful the explanations are for each group of applicants. A gap is a group's "
-            "mean minus the highest group's, and where its interval holds 0 it may be chance. "
-            "This says nothing of whether the decisions are fair, or of any law.",
-        ),
-        _figure("groups", *_GROUPS),
-        (_gaps(each, len(summary.studies) > 1) for each in summary.groups),
-    )
-
-
-def _figure(name: str, title: str, caption: str) -> Html:
-    heading = tag("figcaption", tag("h3", title), tag("p", caption))
-    return tag("figure", heading, id=f"plot-{name}", data_plot=name, hidden=True)
+    gaps = [_gaps(each, len(summary.studies) > 1) for each in summary.groups]
+    return gaps and fragment("groups", gaps=gaps)
 
 
 def _gaps(groups: Groups, several: bool) -> Html:
@@ -262,7 +130,7 @@ def tables_section(
         "tables",
         "Tables",
         ours and (tag("h3", "This run's tables"), ours),
-        papers and (tag("h3", "The paper's tables"), tag("p.aside", _PAPER), papers),
+        papers and fragment("paper", tables=papers),
     )
 
 

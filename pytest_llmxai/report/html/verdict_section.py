@@ -39,25 +39,11 @@ _LINES = {
 }
 
 
-def page_title(summary: Summary) -> str:
-    names = ", ".join(study.name for study in summary.studies)
-    return f"{summary.label}: explanation fidelity{f' of {names}' if names else ''}"
-
-
-def notices_box(summary: Summary) -> Content:
-    listed = (tag("p", notice) for notice in summary.notices)
-    return summary.notices and tag("div", listed, id="notices", role="alert")
-
-
-def page_header(summary: Summary) -> Html:
-    names = ", ".join(study.name for study in summary.studies)
+def about(summary: Summary, names: str) -> Content:
+    """The line above the page's title."""
     kind = "Audit" if summary.audit else "Studies" if summary.studies[1:] else "Study"
-    about = separated(" · ", [names and f"{kind} {names}", plain.moment(summary.run.started_at)])
-    return tag(
-        "header",
-        tag("p.eyebrow", about, _privacy(summary)),
-        tag("h1", "Do the LLM's explanations match the credit model?"),
-    )
+    when = plain.moment(summary.run.started_at)
+    return separated(" · ", [names and f"{kind} {names}", when]), _privacy(summary)
 
 
 def _banner(evidence: RunEvidence, summary: Summary) -> Html:

@@ -3,16 +3,13 @@
 import asyncio
 import json
 import secrets
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from joblib import cpu_count
 
+from pytest_llmxai.child import Child
 from pytest_llmxai.evidence.replies import Reply
 from pytest_llmxai.sources import chat
 from pytest_llmxai.sources.http import Http
@@ -35,43 +32,28 @@ _CONTEXT_BYTES = 4 << 30  # for all workers together
 
 
 class Worker:
-    """A child process. The end of its stdin stops it, so it cannot outlive this one."""
+    """One llama.cpp server, in a process that cannot outlive this one."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
-        self._settings = settings | {"key": secrets.token_urlsafe(32)}
+        self._name, key = settings["name"], secrets.token_urlsafe(32)
         # llama.cpp has two threads for HTTP, and an idle connection would hold one.
-        self.headers = {"authorization": f"Bearer {self._settings['key']}", "connection": "close"}
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            bufsize=0,
-            # Ctrl-C is for the parent to handle. Windows ignores the first of these.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        assert self._process.stdin
-        with suppress(BrokenPipeError):  # `wait_until_ready` says why
-            self._process.stdin.write(json.dumps(self._settings).encode() + b"\n")
+        self.headers = {"authorization": f"Bearer {key}", "connection": "close"}
+        self._child = Child(f"{__package__}.worker", "llama.cpp", settings | {"key": key})
+        self.close = self._child.close
 
     def wait_until_ready(self) -> None:
-        assert self._process.stdout
-        address = self._process.stdout.readline().decode().strip()
-        self.url = f"{address}/v1/chat/completions"
-        if not address:
-            status = self._process.wait()
-            self._log.seek(0)
-            lines = self._log.read().decode(errors="replace").splitlines()
+        try:
+            self.url = f"{self._child.result(str)}/v1/chat/completions"
+        except StudyError:
+            lines = self._child.printed.decode(errors="replace").splitlines()
             cause = next((line for line in lines if "error" in line.lower()), "".join(lines[-1:]))
             raise StudyError(
-                f"{self._settings['name']}: llama.cpp did not start (exit status {status}): "
-                f"{one_line(cause)}. Check that memory is free, or choose a smaller LLM."
-            )
+                f"{self._name}: llama.cpp did not start: {one_line(cause)}. "
+                "Check that memory is free, or choose a smaller LLM."
+            ) from None
 
     async def complete(self, http: Http, body: chat.Document) -> Reply:
-        if self._process.poll() is not None:  # its port may be another program's by now
+        if not self._child.is_running:  # its port may be another program's by now
             raise CallError(_STOPPED, "fatal")
         response = await http.send(self.url, self.headers, json.dumps(body))
         if b"exceed_context_size_error" not in response.body or response.status == 200:
@@ -80,10 +62,6 @@ class Worker:
             if reply.finish != "truncated" or (reply.output_tokens or 0) >= body["max_tokens"]:
                 return reply
         raise CallError(f"{chat.CONTEXT_FULL}. {SHORTEN}", "failed")
-
-    def close(self) -> None:
-        with self._process, self._log:
-            self._process.kill()
 
 
 class Pool:

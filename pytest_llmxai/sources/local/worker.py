@@ -1,23 +1,15 @@
-"""One llama.cpp server, run as a script. It lives until its stdin closes.
+"""One llama.cpp server. It answers with its address once it is ready."""
 
-It reads its settings as a line of JSON, and answers with its address once it is ready.
-"""
-
-import json
-import os
-import sys
 import threading
 from typing import Any
 
-
-def _exit_with_parent() -> None:
-    sys.stdin.read()
-    os._exit(0)
+from pytest_llmxai.child import Parent, serve
 
 
-def _start(settings: dict[str, Any]) -> Any:
+def _work(settings: dict[str, Any], parent: Parent) -> None:
     import xllamacpp
 
+    parent.listen()
     params = xllamacpp.CommonParams()
     params.model.path = settings["weights"]
     params.model_alias = {settings["name"]}
@@ -35,19 +27,10 @@ def _start(settings: dict[str, Any]) -> Any:
     params.n_threads_http = 2
     params.fit_params = params.warmup = params.ui = params.endpoint_slots = False
     params.verbosity = 1  # errors only
-    return xllamacpp.Server(params)
-
-
-def main() -> None:
-    settings = json.loads(sys.stdin.readline())
-    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
-    watcher.start()
-    with os.fdopen(os.dup(1), "w") as parent:
-        os.dup2(2, 1)  # llama.cpp writes to both
-        server = _start(settings)
-        print(server.listening_address, file=parent)
-    watcher.join()
+    server = xllamacpp.Server(params)
+    parent.send("result", server.listening_address)
+    threading.Event().wait()
 
 
 if __name__ == "__main__":
-    main()
+    serve(_work, dict[str, Any])

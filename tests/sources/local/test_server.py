@@ -22,7 +22,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def workers(parent=None):
     children = psutil.Process(parent).children()
-    return [c for c in children if is_running(c) and c.cmdline()[-1].endswith("worker.py")]
+    return [c for c in children if is_running(c) and c.cmdline()[-1].endswith("local.worker")]
 
 
 def is_running(process):

@@ -47,7 +47,7 @@ class Child:
         self._inbox: queue.SimpleQueue[Envelope] = queue.SimpleQueue()
         self._failure: str | None = None
         self._is_killed = self._has_started = False
-        self._printed = b""
+        self.printed = b""  # the end of its stderr
         # In a group of its own, Ctrl-C does not reach it before its calls are stored.
         group: dict[str, Any] = {"start_new_session": True}
         if sys.platform == "win32":
@@ -88,9 +88,13 @@ class Child:
             raise StudyError(text_of(message[1]))
         return msgspec.json.decode(message[1], type=kind)
 
+    @property
+    def is_running(self) -> bool:
+        return self._process.returncode is None
+
     def kill(self) -> None:
         self._is_killed = True
-        if self._process.returncode is None:
+        if self.is_running:
             _kill_group(self._process.pid)
 
     def close(self) -> None:
@@ -134,7 +138,7 @@ class Child:
         assert self._process.stderr is not None
         with self._process.stderr as pipe:
             while printed := os.read(pipe.fileno(), 1 << 16):
-                self._printed = (self._printed + printed)[-_STDERR_BYTES_KEPT:]
+                self.printed = (self.printed + printed)[-_STDERR_BYTES_KEPT:]
                 if self._shows_output:
                     with suppress(OSError):
                         os.write(2, printed)
@@ -149,7 +153,7 @@ class Child:
             memory = ", perhaps for want of memory" if -status == 9 else ""
             return f"{self._name} was killed by signal {-status}{memory}. {after}"
         # Once it has started, what it printed may be a team's code printing an applicant.
-        last = "" if self._has_started else self._printed.decode(errors="replace").strip()
+        last = "" if self._has_started else self.printed.decode(errors="replace").strip()
         last = last and f" ({one_line(last.splitlines()[-1])})"
         return f"{self._name} ended early with status {status}{last}. {after}"
 
