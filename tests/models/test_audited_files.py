@@ -189,6 +189,7 @@ LAYOUTS = {
     "lines": lambda it: it.to_json(orient="records", lines=True),
     "long lines": lambda it: long(it).to_json(orient="records", lines=True),
     "nested lines": nested,
+    "indented": lambda it: long(it).to_json(orient="records", indent=2),
 }
 
 
@@ -205,7 +206,7 @@ BROKEN = {
     "there is no number": lambda it: long(it)[1:].to_csv(),
     "on a later row too": lambda it: pd.concat([long(it), long(it)[:1]]).to_csv(),
     "first row": lambda it: long(it).assign(probability=np.linspace(0, 1, 60)).to_csv(),
-    "row 30: it is not a whole JSON object": lambda it: LAYOUTS["lines"](it)[:-9],
+    "row 30: this is not JSON": lambda it: LAYOUTS["lines"](it)[:-9],
 }
 
 
