@@ -3,6 +3,7 @@
 A message is a kind and its content. The process ends as soon as its parent's pipe closes.
 """
 
+import gc
 import os
 import queue
 import signal
@@ -197,6 +198,7 @@ class Parent:
 
 def serve(work: Callable[[Record, Parent], object], kind: type[Record]) -> NoReturn:
     """Do a child's work on an order of this kind. The parent is told its result, or its fault."""
+    gc.set_threshold(50_000)  # modules and records live to the end, so frequent looks find nothing
     parent = Parent()
     parent.send("started")
     try:

@@ -12,13 +12,18 @@ from msgspec.structs import replace
 from pytest_llmxai.auditing.batches import Applicant, Checks, LoggedReply
 from pytest_llmxai.auditing.logged_lines import LoggedLines
 from pytest_llmxai.engine import custom_metrics
-from pytest_llmxai.engine.drawing import disputed, group_labels, strata_of, why_unscored
+from pytest_llmxai.engine.drawing import (
+    AnyPortfolio,
+    disputed,
+    group_labels,
+    strata_of,
+    why_unscored,
+)
 from pytest_llmxai.engine.selection import Selection
 from pytest_llmxai.evidence.claims import Reading
 from pytest_llmxai.evidence.verdicts import GateSpec
 from pytest_llmxai.gates.gate_specs import by_group
 from pytest_llmxai.gates.refusals import check_chance
-from pytest_llmxai.logs.logged_model import AnyPortfolio
 from pytest_llmxai.models.applicant import Scorer
 from pytest_llmxai.models.portfolio import Portfolio
 from pytest_llmxai.prompts.prompted_sample import CellMaker, new_case

@@ -25,12 +25,12 @@ from pytest_llmxai.calls.study_llm import StudyLlm
 from pytest_llmxai.data.input_files import InputFile
 from pytest_llmxai.engine import run_history
 from pytest_llmxai.engine.calling import Signals, open_calls
+from pytest_llmxai.engine.drawing import open_any
 from pytest_llmxai.engine.judging import Judge
 from pytest_llmxai.engine.selection import RunResult, Selection
 from pytest_llmxai.evidence.cases import Case
 from pytest_llmxai.evidence.runs import MOST_STANDING, RunEvidence
 from pytest_llmxai.logs.held_log import Spool
-from pytest_llmxai.logs.logged_model import open_any
 from pytest_llmxai.models.store_keys import model_key
 from pytest_llmxai.report import folder, terminal
 from pytest_llmxai.report.remediation import Remedy

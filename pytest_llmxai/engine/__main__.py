@@ -1,7 +1,6 @@
 """The engine's process: it runs a selection, and then writes the report when it is told to."""
 
 import asyncio
-import gc
 import queue
 import shutil
 from contextlib import closing
@@ -22,7 +21,6 @@ from pytest_llmxai.study.errors import StudyError
 
 
 def _work(selection: Selection, parent: Parent) -> None:
-    gc.set_threshold(50_000)  # a run's records live to its end, so frequent looks find nothing
     if selection.exchange:
         parent.tidy_up = partial(shutil.rmtree, selection.exchange, ignore_errors=True)
     loop = asyncio.new_event_loop()

@@ -13,7 +13,6 @@ from pytest_llmxai.engine.samples import DrawnSample
 from pytest_llmxai.engine.selection import SelectedCell
 from pytest_llmxai.evidence.cases import Case, Cell
 from pytest_llmxai.evidence.replies import Message
-from pytest_llmxai.logs.held_log import Log
 from pytest_llmxai.prompts.prompted_sample import PromptedSample
 from pytest_llmxai.scoring.score import judge_messages, score
 from pytest_llmxai.scoring.validity import wire_schema
@@ -22,6 +21,7 @@ from pytest_llmxai.study.spec import Study
 
 if TYPE_CHECKING:
     from pytest_llmxai.engine.judging import Judge
+    from pytest_llmxai.logs.held_log import Log
     from pytest_llmxai.scoring.what_ifs import Predict
 
 
@@ -93,7 +93,7 @@ class CellPlan:
                 self.look_up(at)
         return bool(outdated)
 
-    def fill_from(self, log: Log, sample: DrawnSample) -> None:
+    def fill_from(self, log: "Log", sample: DrawnSample) -> None:
         """Give the cases their logged replies, and account for every line of the log."""
         kinds = dict.fromkeys(sample.logged, "not_sampled")
         kinds |= dict.fromkeys(sample.elsewhere, "elsewhere")

@@ -2,24 +2,46 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 
+from pytest_llmxai.data.dataset import Dataset, read_dataset
+from pytest_llmxai.data.input_files import sources
 from pytest_llmxai.data.row_order import shuffled
 from pytest_llmxai.data.tables.table import Floats, Mask, Rows
 from pytest_llmxai.engine.samples import DrawnSample, SampleRequest
 from pytest_llmxai.gates.sequential import spread_order
 from pytest_llmxai.logs.ids import respelled
-from pytest_llmxai.logs.logged_model import AnyPortfolio, LoggedPortfolio
+from pytest_llmxai.models.model_keys import logged_path
+from pytest_llmxai.models.portfolio import Portfolio, open_portfolio
+from pytest_llmxai.store.database import Store
 from pytest_llmxai.study import limits
 from pytest_llmxai.study.errors import StudyError
-from pytest_llmxai.study.prepared import Instance
+from pytest_llmxai.study.prepared import Instance, Progress
 from pytest_llmxai.study.segments import group_label
 from pytest_llmxai.study.spec import DEFAULT_SIZE, Grouping, Study, group_column
 from pytest_llmxai.study.text import count
 
+if TYPE_CHECKING:
+    from pytest_llmxai.logs.logged_model import LoggedPortfolio
+
+AnyPortfolio: TypeAlias = "Portfolio | LoggedPortfolio"
 _BLOCK = 500
+
+
+def open_any(
+    study: Study, name: str, store: Store, progress: Progress, dataset: Dataset | None
+) -> AnyPortfolio:
+    """Pass another portfolio's `dataset` to read a study's data once for all of its models."""
+    if not logged_path(study.models[name]):
+        return open_portfolio(study, name, store, progress, dataset)
+    from pytest_llmxai.logs.logged_model import LoggedPortfolio
+
+    if dataset is None and (data := sources(study, name).get("data")):
+        dataset = read_dataset(study, data, progress)
+    return LoggedPortfolio(study, name, store, dataset)
 
 
 def draw_sample(
@@ -119,7 +141,7 @@ def strata_of(study: Study, portfolio: AnyPortfolio, pool: Rows) -> tuple[dict[s
 
 def disputed(portfolio: AnyPortfolio) -> Mask:
     """The rows that no model or several claim, in a study with `applies`."""
-    claims = (portfolio if isinstance(portfolio, LoggedPortfolio) else portfolio.dataset).claims
+    claims = portfolio.claims
     return np.zeros(len(portfolio.ids), bool) if claims is None else np.asarray(claims != 1)
 
 
@@ -128,8 +150,7 @@ def why_unscored(portfolio: AnyPortfolio, row: int, is_disputed: bool) -> str:
         return "no model, or more than one, claims its applicant. Change `applies`."
     if not portfolio.applies[row]:
         return "it names a model that did not decide its applicant."
-    problem = portfolio.problems.get(row) if isinstance(portfolio, LoggedPortfolio) else None
-    return problem or "the model has no contributions for its applicant."
+    return portfolio.problems.get(row, "the model has no contributions for its applicant.")
 
 
 def _by_decision(study: Study, portfolio: AnyPortfolio) -> dict[str, Mask]:

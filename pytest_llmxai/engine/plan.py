@@ -42,7 +42,7 @@ class Plan:
         self.gates: list[GateSpec] = []
         self.judges: list[Judge] = []
         samples = [
-            study_samples(it, store, progress, partial(_load_http, it.study))
+            study_samples(it, store, progress, partial(_import_ahead, it.study))
             for it in selection.parts
         ]
         self._started = time.time()
@@ -148,10 +148,15 @@ class Plan:
         return Judge.shared(self.judges, explainer, cell, labelled)
 
 
-def _load_http(study: Study) -> None:
-    """A new sample needs new replies, and this import takes a tenth of a small run's time."""
-    if any(llm.model or llm.url for llm in study.llms.values()):
-        import_module("pytest_llmxai.sources.http")
+def _import_ahead(study: Study) -> None:
+    """While a sample is prepared, import what follows. That is a sixth of a small run's time."""
+    is_asked = any(llm.model or llm.url for llm in study.llms.values())
+    for module in (
+        "report.summary",
+        "report.html.page",
+        *("calls.fetcher", "sources.direct") * is_asked,
+    ):
+        import_module(f"pytest_llmxai.{module}")
 
 
 def _model_on_demand(study: Study, name: str, store: Store) -> "Predict | None":

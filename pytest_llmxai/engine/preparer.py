@@ -19,8 +19,7 @@ _SMALL_BYTES = 20 << 20  # below this, pools of memory and threads cost more tha
 
 def prepare(order: PrepareRequest, progress: Progress) -> None:
     # Imported late, since numpy and pyarrow read their settings as they load.
-    from pytest_llmxai.engine.drawing import draw_sample
-    from pytest_llmxai.logs.logged_model import open_any
+    from pytest_llmxai.engine.drawing import draw_sample, open_any
 
     study, dataset = order.study, None
     with closing(Store(Path(order.store))) as store:

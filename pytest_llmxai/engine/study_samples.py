@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pytest_llmxai.child import Child
 from pytest_llmxai.engine import custom_metrics
@@ -12,11 +13,14 @@ from pytest_llmxai.engine.selection import SelectedStudy
 from pytest_llmxai.evidence.cases import CellKey
 from pytest_llmxai.gates.gate_specs import gate_specs
 from pytest_llmxai.gates.sizing import group_size
-from pytest_llmxai.logs.held_log import Log
 from pytest_llmxai.prompts.rendering import Renderer
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.prepared import ModelCard, Progress
+from pytest_llmxai.study.spec import Study
 from pytest_llmxai.study.study_file import check_case_count
+
+if TYPE_CHECKING:
+    from pytest_llmxai.logs.held_log import Log
 
 
 @dataclass
@@ -24,7 +28,7 @@ class StudySamples:
     """What the selected cells of one study are run on. Cells with the same instances share one."""
 
     samples: dict[CellKey, DrawnSample]
-    logs: dict[str, Log]  # by LLM
+    logs: dict[str, "Log"]  # by LLM
     renderers: dict[str, Renderer]  # by prompt
 
     def numbers(self) -> dict[str, int]:
@@ -49,7 +53,7 @@ def study_samples(
     study, cells = part.study, [each.key for each in part.cells]
     # What is quick to check comes before the fitting.
     renderers = {prompt: Renderer(study, prompt) for *_, prompt in cells}
-    logs = {llm: Log(study, llm) for llm in {key[2] for key in cells} if study.llms[llm].replies}
+    logs = {llm: _log(study, llm) for llm in {key[2] for key in cells} if study.llms[llm].replies}
     ranges = custom_metrics.ranges(custom_metrics.unpack(part.metrics))
     grouped = [gate for gate in gate_specs(study, ranges) if gate.by]
     with_groups = {key for gate in grouped for key in (gate.cell_key, gate.baseline_key)}
@@ -64,6 +68,12 @@ def study_samples(
     sizes = {key: len(samples[draw].prepared.instances) for key, draw in draws.items()}
     check_case_count(study, sizes, f"{study.label}: ")
     return StudySamples({key: samples[draw] for key, draw in draws.items()}, logs, renderers)
+
+
+def _log(study: Study, llm: str) -> "Log":
+    from pytest_llmxai.logs.held_log import Log
+
+    return Log(study, llm)
 
 
 def _prepare_in_a_child(

@@ -11,8 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_llmxai.data.columns import read_categories
-from pytest_llmxai.data.dataset import Dataset, read_dataset
-from pytest_llmxai.data.input_files import sources
+from pytest_llmxai.data.dataset import Dataset
 from pytest_llmxai.data.tables.json_records import BadLine
 from pytest_llmxai.data.tables.names import folded, quoted, unclaimed
 from pytest_llmxai.data.tables.rows import cleaned
@@ -22,12 +21,10 @@ from pytest_llmxai.logs.held_log import Spool
 from pytest_llmxai.logs.ids import IdIndex
 from pytest_llmxai.logs.log_reader import LogReader
 from pytest_llmxai.logs.logged_decision import DecisionReader, NoReasons, all_at, named_at
-from pytest_llmxai.models.model_keys import logged_path
-from pytest_llmxai.models.portfolio import Portfolio, open_portfolio
 from pytest_llmxai.store.database import Store
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.paths import RepeatedKey
-from pytest_llmxai.study.prepared import Instance, ModelCard, Prepared, Progress
+from pytest_llmxai.study.prepared import Instance, ModelCard, Prepared
 from pytest_llmxai.study.segments import segment_values
 from pytest_llmxai.study.spec import Study
 
@@ -189,17 +186,3 @@ class LoggedPortfolio:
             self._sizes.update({name: abs(it) for name, it in instance.contributions.items()})
         elif self._spool[self._places[row]] != instance:
             raise BadLine("its applicant has lines with different decisions. Give each its own id.")
-
-
-AnyPortfolio = Portfolio | LoggedPortfolio
-
-
-def open_any(
-    study: Study, name: str, store: Store, progress: Progress, dataset: Dataset | None
-) -> AnyPortfolio:
-    """Pass another portfolio's `dataset` to read a study's data once for all of its models."""
-    if not logged_path(study.models[name]):
-        return open_portfolio(study, name, store, progress, dataset)
-    if dataset is None and (data := sources(study, name).get("data")):
-        dataset = read_dataset(study, data, progress)
-    return LoggedPortfolio(study, name, store, dataset)

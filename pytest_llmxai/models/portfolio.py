@@ -135,7 +135,9 @@ class Portfolio:
         self.outcomes = dataset.outcomes  # False for a row that is neither bad nor good
         self.risk = model.rule.risk(model.decisions)  # orders rows, with or without probabilities
         self.applies = dataset.applies[job.name]  # the rows that the model claims
+        self.claims = dataset.claims  # how many models claim each row, in a study with `applies`
         self.scored: Mask = ~np.isnan(self.risk)
+        self.problems: dict[int, str] = {}  # why a row is not scored, where that is known
         self.pool = model.pool  # what the model is measured on, and instances come from
         self.training = model.training  # where examples come from
         self.code_files = model.code_files  # the team's own code, relative to the study file

@@ -1,7 +1,7 @@
 """Store keys. They cover contents, settings and versions, and no name, path or time."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import distributions, entry_points
 from pathlib import Path
@@ -67,11 +67,14 @@ def model_key(
     return ModelKey(_key("model", data, hashes, spec, needs, others, beside), hashes)
 
 
-@cache
-def library_versions(names: tuple[str, ...] = LIBRARIES) -> dict[str, str]:
+def library_versions(names: Iterable[str] = LIBRARIES) -> dict[str, str]:
     """The version of each that is installed. By default, of those that can change a reference."""
-    found = {name: next(iter(distributions(name=name)), None) for name in sorted(names)}
-    return {name: it.version for name, it in found.items() if it}
+    return {name: version for name in sorted(names) if (version := _version(name))}
+
+
+@cache
+def _version(name: str) -> str | None:
+    return next((found.version for found in distributions(name=name)), None)
 
 
 def tuning_key(kind: str, params: object, *arrays: Any) -> str:
