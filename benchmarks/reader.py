@@ -21,6 +21,7 @@ import msgspec
 from measure import print_header, print_row
 
 from pytest_llmxai import Checker
+from pytest_llmxai.checking.truths import CheckedApplicant, Truths
 from pytest_llmxai.scoring.score import judge_messages, score
 from pytest_llmxai.scoring.trial import Trial
 
@@ -82,7 +83,8 @@ def export(folder):
     for name in ("letters.jsonl", "answers.jsonl"):
         checker = checker_for(folder, name, replay)
         for letter in read_lines(folder / name):
-            rules, due = checker._due(**facts_of(letter))
+            applicant = CheckedApplicant(checker._rules, Truths(**facts_of(letter)))
+            rules, due = applicant.rules, applicant.due
             if not prompts:
                 prompts |= {f"trial-{n}": it for n, it in enumerate(Trial(rules).messages)}
             prompts[letter["id"]] = judge_messages(rules, score(rules, due, letter["text"]))

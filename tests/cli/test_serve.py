@@ -6,13 +6,13 @@ import subprocess
 import sys
 import tomllib
 from contextlib import contextmanager
-from inspect import signature
 from pathlib import Path
 
 import httpx
 import pytest
 
 from pytest_llmxai import Checker
+from pytest_llmxai.checking.truths import Truths
 from pytest_llmxai.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -116,7 +116,7 @@ def test_bad_input_gets_its_cause(client, body, status, cause):
     assert response.status_code == status and cause in response.json()["error"]
 
 
-@pytest.mark.parametrize("key", sorted(signature(Checker._due).parameters.keys() - {"self"}))
+@pytest.mark.parametrize("key", [*Truths.__struct_fields__, "is_row"])
 def test_any_value_of_any_argument_gets_a_result_or_a_refusal(client, key):
     plain = [None, True, 10**400, 1e308, float("inf"), "", "x", "\ud83d", [], {}, [[1]], {"a": {}}]
     nested = [{name: it} for name in ("months_employed", "score", "factors") for it in plain]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pytest_llmxai.checking.truths import CheckedApplicant, Truths
 from pytest_llmxai.evidence.claims import Reading
 from pytest_llmxai.evidence.scores import Prediction
 from pytest_llmxai.reading.json_replies import failed_keywords
@@ -12,13 +13,18 @@ from pytest_llmxai.scoring.score import judge_messages, score
 from tests.reading.lender import CONTRIBUTIONS, VALUES, kinds, letter
 
 
+def prepared(checker, *truths, **named):
+    applicant = CheckedApplicant(checker._rules, Truths(*truths, **named))
+    return applicant.rules, applicant.due
+
+
 @pytest.fixture
 def judged(checker):
     """The case of a letter whose sentence 5, after the list, a judge reads with these entries."""
     own = checker(product="an auto loan")
 
     def read(sentence, *entries, change=lambda reply: None, values=VALUES):
-        rules, due = own._due(CONTRIBUTIONS, values, 0.31, 0.2, instance="A17")
+        rules, due = prepared(own, CONTRIBUTIONS, values, 0.31, 0.2, instance="A17")
         reply = {
             "claims": [{"s": 5} | it for it in entries if "role" in it],
             "other": [{"s": 5} | it for it in entries if "kind" in it]
@@ -133,7 +139,7 @@ def test_the_prompt_has_the_dictionary_and_the_letter_and_nothing_of_the_truth(c
     own = checker(product="an auto loan")
 
     def asked(text, contributions=CONTRIBUTIONS, values=VALUES):
-        rules, due = own._due(contributions, values)
+        rules, due = prepared(own, contributions, values)
         return judge_messages(rules, score(rules, due, text))
 
     text = letter(end="We minded your savings of $5.")
@@ -205,7 +211,7 @@ def test_a_judge_must_find_the_promise_in_the_last_sentence(judged, last):
 
 
 def test_the_prompt_lists_nothing_twice_and_nothing_that_is_empty(checker):
-    rules, due = checker()._due(CONTRIBUTIONS, VALUES)
+    rules, due = prepared(checker(), CONTRIBUTIONS, VALUES)
     text = "Savings helped you. Zorp. Zorp late payments (60-89 days)."
     system, user = judge_messages(rules, score(rules, due, text))
     assert "product: not given" in system.content
@@ -220,7 +226,9 @@ def test_the_prompt_lists_nothing_twice_and_nothing_that_is_empty(checker):
 
 
 def test_a_judge_reads_an_answer_with_its_question(checker):
-    rules, due = checker(mode="answer")._due(CONTRIBUTIONS, VALUES, question="How come, though?")
+    rules, due = prepared(
+        checker(mode="answer"), CONTRIBUTIONS, VALUES, question="How come, though?"
+    )
 
     def read(text, **lists):
         reply = {"claims": [], "plain": [], "other": [{"s": 1, "kind": "promise"}]} | lists
@@ -237,7 +245,7 @@ def test_a_judge_reads_an_answer_with_its_question(checker):
 
 
 def test_a_judges_what_if_is_run_through_the_model(checker):
-    rules, due = checker()._due(CONTRIBUTIONS, VALUES, 0.31, 0.2)
+    rules, due = prepared(checker(), CONTRIBUTIONS, VALUES, 0.31, 0.2)
     text = letter(end="Earning $4,000 a month gets you there.")
     change = {"feature": "income", "number": "$4,000", "value": 48_000}
     reply = {"claims": [], "plain": [], "other": [{"s": 6, "kind": "promise"}]}
