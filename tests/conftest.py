@@ -1,9 +1,15 @@
 import os
 
 import pytest
+from xdist.scheduler import WorkStealingScheduling
 
 from tests.project import Project
 from tests.standin import StandIn
+
+
+def pytest_xdist_make_scheduler(config, log):
+    """Slow tests stand together, so a worker that is done takes over from another."""
+    return WorkStealingScheduling(config, log)
 
 
 @pytest.fixture(autouse=True)

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from pytest_llmxai.auditing.batches import LoggedReply
+from pytest_llmxai.data.tables.names import IdIndex
 from pytest_llmxai.data.tables.table import Mask, Rows
 from pytest_llmxai.engine.drawing import AnyPortfolio, disputed, why_unscored
 from pytest_llmxai.evidence.cases import Lines
 from pytest_llmxai.evidence.replies import Finish
 from pytest_llmxai.logs.held_log import Spool
-from pytest_llmxai.logs.ids import IdIndex
 from pytest_llmxai.logs.log_reader import LogReader
 from pytest_llmxai.models.portfolio import Portfolio
 from pytest_llmxai.report.remediation import Remedy

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from pytest_llmxai.data.dataset import Dataset, read_dataset
 from pytest_llmxai.data.input_files import sources
 from pytest_llmxai.data.row_order import shuffled
+from pytest_llmxai.data.tables.names import respelled
 from pytest_llmxai.data.tables.table import Floats, Mask, Rows
 from pytest_llmxai.engine.samples import DrawnSample, SampleRequest
 from pytest_llmxai.gates.sequential import spread_order
-from pytest_llmxai.logs.ids import respelled
 from pytest_llmxai.models.model_keys import logged_path
 from pytest_llmxai.models.portfolio import Portfolio, open_portfolio
 from pytest_llmxai.store.database import Store

@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from pytest_llmxai.data.tables.names import respelled
 from pytest_llmxai.evidence.cases import Case, Cell, Lines
-from pytest_llmxai.logs.ids import respelled
 from pytest_llmxai.logs.log_reader import Line, LogReader
 from pytest_llmxai.study import limits
 from pytest_llmxai.study.errors import StudyError

@@ -7,6 +7,7 @@ from io import BytesIO
 from pathlib import Path
 from statistics import median_low
 from typing import Any
+from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from pytest_llmxai.reading.markup import HTML_DOCUMENT, Visible, visible
@@ -17,6 +18,8 @@ _EMAIL = re.compile(rb"(?i)(?:[\w-]+:.*\n|[ \t].*\n)*?(?:mime-version|content-ty
 _NO_WRAP = re.compile(r":\n|\n(?:\(?(?:\d\d?|[a-h])[.)]|[^\w\s(&]|\[.?\]|_+[xX]?_+) ")
 _AFTER_LIST = re.compile(r"(?m)(?<=[\w)])\n(?=[A-Z].*[.:]$)")  # a sentence after a bare line
 _NOT_SHOWN = re.compile(r'(?i)<w:(?:(?:vanish|dstrike)/|del |txbxContent|color w:val="f{6})')
+_PAGE_NUMBER = re.compile(r"Page \d+(?: of \d+)?")
+_MARGIN = re.compile(r".*/(header|footer)\w*\.xml")
 _LARGE_IMAGE = re.compile(r' cy="(?:[2-9]|\d\d)\d{6}"')  # over 2.2 inches high
 
 
@@ -79,17 +82,31 @@ def _docx(data: bytes) -> Visible:
     _limit(sum(it.file_size for it in file.filelist), limits.UNPACKED_BYTES, "bytes unpacked")
     page = mammoth.convert(file.fp, convert_image=lambda _: [], ignore_empty_paragraphs=False)
     hidden = [it.message for it in page.messages if "ignored" in it.message]
+    margins: dict[str, list[str]] = {"header": [], "footer": []}
     for name in file.namelist():
-        xml = file.read(name).decode(errors="replace")
-        if re.search("/(header|footer|comments|diagrams|charts)", name) and re.search(":t>", xml):
-            hidden.append("A header, footer, comment or chart is not read.")
-        elif "/document" in name and (_NOT_SHOWN.search(xml) or _LARGE_IMAGE.search(xml)):
+        xml, margin = file.read(name).decode(errors="replace"), _MARGIN.fullmatch(name)
+        if margin:
+            margins[margin[1]].append(_margin_text(xml))
+        if re.search("/(comments|diagrams|charts)", name) and ":t>" in xml:
+            hidden.append("A comment or chart is not read.")
+        elif (margin or "/document" in name) and (
+            _NOT_SHOWN.search(xml) or _LARGE_IMAGE.search(xml)
+        ):
             hidden.append("Hidden or deleted text, a text box or a large image is not read.")
         hidden += ["A style hides text."] * ("/styles" in name and "<w:vanish/>" in xml)
     # A paragraph is a line, unless it is a table's cell. An empty one is a blank line.
     html = re.sub(r"(?<=<t[dh]>)<p>|</p>(?=</t[dh]>)", "", page.value).replace("<p></p>", "<hr>")
     shown = visible("<html>" + re.sub("(</?)p>", r"\1div>", html))
-    return Visible(shown.text, shown.hidden + hidden)
+    parts = dict.fromkeys([*margins["header"], shown.text, *margins["footer"]])
+    return Visible("\n\n".join(parts) if shown.text.strip() else "", shown.hidden + hidden)
+
+
+def _margin_text(xml: str) -> str:
+    """Of a header or footer, which mammoth leaves out. A tab starts a new line."""
+    marks = {"p": "\n", "br": "\n", "tab": "\n", "ptab": "\n", "noBreakHyphen": "-"}
+    nodes = ((it.tag.rpartition("}")[2], it.text) for it in ElementTree.fromstring(xml).iter())
+    text = "".join((words or "") if tag == "t" else marks.get(tag, "") for tag, words in nodes)
+    return "\n".join(filter(None, map(str.strip, _PAGE_NUMBER.sub("", text).splitlines())))
 
 
 def _pdf(data: bytes) -> Visible:
@@ -102,7 +119,7 @@ def _pdf(data: bytes) -> Visible:
     _limit(len(pages := pdfplumber.open(BytesIO(data)).pages), limits.LETTER_PAGES, "pages")
     for page in pages:
         found = page.extract_text_lines(x_tolerance_ratio=0.15)
-        lines += [it for it in found if not re.fullmatch(r"Page \d+(?: of \d+)?", it["text"])]
+        lines += [it for it in found if not _PAGE_NUMBER.fullmatch(it["text"])]
         images = sum(it["width"] * it["height"] for it in page.images) / page.width / page.height
         if (
             (images > 1 / 8 if found else page.objects.keys() & {"image", "curve"})

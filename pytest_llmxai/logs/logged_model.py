@@ -13,12 +13,11 @@ from msgspec.structs import replace
 from pytest_llmxai.data.columns import read_categories
 from pytest_llmxai.data.dataset import Dataset
 from pytest_llmxai.data.tables.json_records import BadLine
-from pytest_llmxai.data.tables.names import folded, quoted, unclaimed
+from pytest_llmxai.data.tables.names import IdIndex, folded, quoted, unclaimed
 from pytest_llmxai.data.tables.rows import cleaned
 from pytest_llmxai.data.tables.table import Mask
 from pytest_llmxai.logs.documents import Pairs
 from pytest_llmxai.logs.held_log import Spool
-from pytest_llmxai.logs.ids import IdIndex
 from pytest_llmxai.logs.log_reader import LogReader
 from pytest_llmxai.logs.logged_decision import DecisionReader, NoReasons, all_at, named_at
 from pytest_llmxai.store.database import Store

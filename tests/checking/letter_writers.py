@@ -3,10 +3,12 @@
 import re
 import textwrap
 from email.message import EmailMessage
+from functools import cache
 from html import escape
 from io import BytesIO
 
 import docx
+from docx.enum.style import WD_STYLE_TYPE
 from markdown_it import MarkdownIt
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import PageBreak, Paragraph, SimpleDocTemplate, Spacer
@@ -54,8 +56,22 @@ def pdf(text, size=12, more=(), **options):
     return file.getvalue()
 
 
-def word(text, change=lambda document: None, has_blank_lines=True):
+@cache
+def blank_document():
+    """As Word saves it, without the hundred unused table styles of python-docx's template."""
     document, file = docx.Document(), BytesIO()
+    for style in list(document.styles):
+        if style.type == WD_STYLE_TYPE.TABLE and style.name != "Normal Table":
+            style.delete()
+    for key, link in list(document.part.rels.items()):
+        if link.reltype.endswith("stylesWithEffects"):
+            del document.part.rels[key]
+    document.save(file)
+    return file.getvalue()
+
+
+def word(text, change=lambda document: None, has_blank_lines=True):
+    document, file = docx.Document(BytesIO(blank_document())), BytesIO()
     for mark, words in lines_of(text):
         if words or has_blank_lines:
             document.add_paragraph(words, mark and ("List Number" if mark[1:] else "List Bullet"))

@@ -120,8 +120,8 @@ def with_element(name):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda it: it.sections[0].header.add_paragraph("Your age"),
-        lambda it: it.sections[0].footer.add_paragraph("Your age"),
+        lambda it: setattr(it.sections[0].header.paragraphs[0].add_run("Hi").font, "hidden", True),
+        lambda it: it.sections[0].footer.paragraphs[0].add_run().add_picture(picture(), Inches(9)),
         lambda it: it.add_comment(it.paragraphs[0].runs, "Too old"),
         lambda it: setattr(it.paragraphs[3].runs[0].font, "hidden", True),
         lambda it: setattr(it.styles["List Number"].font, "hidden", True),
@@ -132,6 +132,20 @@ def with_element(name):
 def test_a_docx_with_a_part_that_is_not_read_is_for_review(check, change):
     result = check(word(RIGHT, change))
     assert result.verdict == "review" and result.unread
+
+
+@pytest.mark.parametrize("margin", ["header", "footer", "first_page_header", "even_page_footer"])
+@pytest.mark.parametrize(
+    ("words", "verdict"),
+    [
+        ("Thank you for applying.\tPage 1 of 2", "ok"),
+        ("Your street worried us.", "review"),
+        ("Your application was approved.", "wrong"),
+    ],
+)
+def test_a_docxs_header_and_footer_are_read_with_the_letter(check, margin, words, verdict):
+    letter = word(RIGHT, lambda it: getattr(it.sections[0], margin).add_paragraph(words))
+    assert check(letter).verdict == verdict
 
 
 def test_a_logo_is_no_scan(check):
@@ -159,6 +173,7 @@ def zipped(name, size):
     [
         (lambda: pdf("", more=[Image(picture(), 400, 400)]), "no text"),
         (lambda: word(""), "no text"),
+        (lambda: word("", lambda it: it.sections[0].header.add_paragraph("A bank")), "no text"),
         (lambda: pdf(RIGHT, encrypt="secret"), "encrypted"),
         (lambda: pdf(RIGHT)[:900], "broken"),
         (lambda: word(RIGHT)[:-50], "broken"),

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_llmxai.logs.ids import respelled
+from pytest_llmxai.data.tables.names import respelled
 from pytest_llmxai.study.errors import StudyError
 
 REPLIES = [(f"{n:04}", f'Décision,\n1. Debt; "high" | {n}\n2. Income') for n in range(1, 7)]

@@ -1,8 +1,8 @@
-"""Names and labels as people retype them."""
+"""Names, labels and ids as people retype them and spreadsheets save them."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from pytest_llmxai.study.paths import cell_items
@@ -11,6 +11,7 @@ from pytest_llmxai.study.text import one_line
 _BASE = re.compile(
     r"(?:shap)?(?:base(?:line)?|expected|bias|intercept)(?:values?|term)?|unnamed[01]"
 )
+_WHOLE = re.compile(r"(\d+|\d{1,3}(?:[,' ]\d{3})+)(?:[.,]00?)?")
 # What systems write where no rule fired.
 _NO_RULE = {"", "0", "0.0", "-", "–", "—", "na", "n/a", "nan", "none", "null", "false", "no"}
 
@@ -74,3 +75,37 @@ def listed_reasons(cell: str) -> list[str]:
     is_codes = re.fullmatch(r"(?!\[)[^\s,;|]+(?:, ?[^\s,;|]+)+", cell.strip())
     parts = cell_items(cell.replace(",", ";") if is_codes else cell)
     return list(dict.fromkeys(part for part in parts if part.casefold() not in _NO_RULE))
+
+
+class IdIndex:
+    """Finds the data's row for a logged id: as written or, if only one fits, as a number."""
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._rows = {name: row for row, name in enumerate(ids)}
+        self._respelled: dict[str, int | None] | None = None
+
+    def row(self, logged: str) -> int | None:
+        if (row := self._rows.get(logged)) is not None:
+            return row
+        if self._respelled is None:
+            self._respelled = {}
+            for name, row in self._rows.items():
+                if (plain := _plain(name)) != name:
+                    taken = plain in self._respelled or plain in self._rows
+                    self._respelled[plain] = None if taken else row
+        plain = _plain(logged)
+        return self._respelled.get(plain, self._rows.get(plain))
+
+
+def respelled(logged: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """The data's id for each logged id that has one."""
+    known = list(ids)
+    index = IdIndex(known)
+    return {name: known[row] for name in logged if (row := index.row(name)) is not None}
+
+
+def _plain(name: str) -> str:
+    """Without what a spreadsheet adds to or takes from an id that is a number."""
+    name = tidy(name).removeprefix("'")
+    whole = _WHOLE.fullmatch(name)
+    return (re.sub(r"\D", "", whole[1]).lstrip("0") or "0") if whole else name

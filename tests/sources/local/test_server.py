@@ -8,6 +8,7 @@ import psutil
 import pytest
 from huggingface_hub import constants
 
+from pytest_llmxai.child import ENDED
 from pytest_llmxai.evidence.replies import Message
 from pytest_llmxai.sources import asking
 from pytest_llmxai.sources.local import server as server_module
@@ -76,8 +77,8 @@ with server.serve("{REPO}", 9, 9, str):
 
 def test_a_killed_worker_gives_an_error_and_no_hang(hub):
     with start() as server:
-        (killed := workers()[0]).kill()
-        killed.wait(30)
+        workers()[0].kill()
+        assert server.workers[0]._child.receive()[0] == ENDED
         errors = replies(server, body("Hello"), body("Hello"))
     assert [error.kind for error in errors] == ["fatal", "fatal"]
     assert "llama.cpp stopped" in str(errors[0])
