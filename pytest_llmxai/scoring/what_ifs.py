@@ -7,7 +7,7 @@ import msgspec
 
 from pytest_llmxai.evidence.claims import Change, Finding, WhatIf
 from pytest_llmxai.evidence.scores import Prediction, Rules, Score
-from pytest_llmxai.reading.numbers import LARGEST_SHARE, number_in, readings_in, same_category
+from pytest_llmxai.reading import numbers
 from pytest_llmxai.scoring.findings import finding
 from pytest_llmxai.scoring.reference import model_declines
 from pytest_llmxai.study.prepared import Value, show_value
@@ -95,20 +95,29 @@ def _new_value(rules: Rules, due: Score, change: Change) -> Value:
         return None
     actual, categories = values[change.feature], rules.dictionary.categories.get(change.feature, ())
     if categories or isinstance(actual, str):
-        return next((it for it in categories if same_category(change.value, it)), None)
-    if (number := number_in(change.value)) is None or readings_in(change.value) > 1:
+        return next((it for it in categories if numbers.same_category(change.value, it)), None)
+    if (number := numbers.number_in(change.value)) is None or numbers.readings_in(change.value) > 1:
         return None
     number *= change.scale
-    is_percent = "%" in change.value or "percent" in change.value
+    is_percent = any(unit in change.value.lower() for unit in numbers.PERCENT)
     if is_percent and change.scale == 1:
         ranges = rules.ranges.get(change.feature)
         usual = (*(ranges.helped or ()), *(ranges.hurt or ())) if ranges else ()
-        if max(map(abs, (*usual, actual or 0))) < LARGEST_SHARE:
-            number /= 100
+        if (number := _in_own_unit(number, max(map(abs, (*usual, actual or 0))))) is None:
+            return None
     past = {"<": -1, ">": 1}.get(change.value.partition(" ")[0], 0)
     is_count = type(actual) is int and not is_percent
     # 12.3% must be 0.123 to its last digit, since that may be the edge of a bin.
     return round(number, 12) + past * (1 if is_count else _JUST_PAST * (abs(number) or 1))
+
+
+def _in_own_unit(percent: float, largest: float) -> float | None:
+    """Data holds 13.5 or 0.135. None where the feature's `largest` known value could be either."""
+    size, limit = abs(percent), numbers.LARGEST_SHARE
+    if not size or largest >= limit or (largest > 1 and size < limit):
+        return percent
+    is_share = size >= 1 if largest <= 1 else size > 20 * largest
+    return percent / 100 if largest and is_share else None
 
 
 def _wrong_way(due: Score, changes: Sequence[Change], changed: Mapping[str, Value]) -> str | None:

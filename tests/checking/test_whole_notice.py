@@ -162,6 +162,14 @@ def test_a_disclosure_needs_the_bureaus_figures_and_is_never_to_be_deleted(make)
 
 
 @pytest.mark.parametrize(
+    ("factor", "is_ok"), [("Age of accounts", True), ("Your age", False), ("Age", False)]
+)
+def test_an_unchecked_key_factor_may_be_the_age_of_accounts_only(make, factor, is_ok):
+    disclosure = DISCLOSURE.replace("Serious delinquency, and public record filed", factor)
+    assert make(bureau=False).check(f"{REASONS}\n\n{disclosure}", reasons=DUE).ok == is_ok
+
+
+@pytest.mark.parametrize(
     ("old", "new", "found"),
     [
         ("score: 612", "score: 621", ["wrong_number"]),

@@ -7,6 +7,7 @@ from pytest_llmxai.scoring.notice import instructions, plain_notice
 from pytest_llmxai.scoring.reference import model_declines, table_order, unscored
 from pytest_llmxai.scoring.rules import check_keys, check_prompt
 from pytest_llmxai.scoring.score import has_sound_ranking
+from pytest_llmxai.scoring.statements import true_wording
 from pytest_llmxai.scoring.validity import wire_schema
 from pytest_llmxai.study.errors import StudyError
 from pytest_llmxai.study.spec import Prompt
@@ -272,3 +273,46 @@ def test_each_invented_name_is_a_finding_of_its_own():
 def test_unread_text_does_not_mend_a_direction_that_was_read():
     _, case = checked("Zorp. Your debt lowered your risk.", mode="narrative", top=2)
     assert case.best_metrics["sign@2"] == 0.5
+
+
+def test_a_factor_that_is_sent_both_ways_has_no_direction():
+    _, case = checked("Your debt raised your risk. Your debt lowered your risk.", mode="notice")
+    assert case.directions == {}
+
+
+def test_a_codes_wording_is_that_of_its_largest_adverse_feature_that_is_true():
+    statements = {"a": "Too much debt", "b": "Too many loans", "c": "Late", "d": "Very late"}
+
+    def wording(name, **if_missing):
+        words = {"reasons": CODES, "statements": statements, "if_missing": if_missing}
+        values = dict.fromkeys(AMOUNTS, 1) | {"a": None, "c": None}
+        return true_wording(*due({"values": values}, words, mode="notice"), name)
+
+    assert wording("Debt") == "Too many loans"
+    assert wording("Debt", a="No debt on file") == "No debt on file"
+    assert wording("Late") is None  # its other features did not count against the applicant
+
+
+def test_the_instructions_have_an_opening_for_each_action_only_if_that_is_a_column():
+    assert "OPENING" not in instructions(due(mode="notice")[0])
+    by_column = instructions(due(mode="notice", action="taken")[0])
+    assert "\nOPENING\n" in by_column and f"OPENING, for the action decline: {OPENING}" in by_column
+
+
+@pytest.mark.parametrize(
+    ("action", "cells", "taken"),
+    [
+        ("taken", ["Counteroffer"], "counteroffer"),
+        ("taken", [], "decline"),
+        ("pricing", [], "pricing"),
+    ],
+)
+def test_the_action_is_the_applicants_own_where_it_is_a_column(action, cells, taken):
+    assert due({"beside": {"taken": cells}}, mode="notice", action=action)[1].action == taken
+
+
+def test_a_finding_says_what_a_contribution_did():
+    messages = [
+        checked([it], mode="reasons", top=1)[1].findings[0].message for it in ("age", "term")
+    ]
+    assert "made no difference to the risk" in messages[0] and "lowered the risk" in messages[1]
