@@ -11,7 +11,7 @@ import shutil
 import tomllib
 from importlib.resources import files
 
-TRIAL_LETTERS = 80
+TRIAL_LETTERS = 90
 TEXTS = tomllib.loads((files("pytest_llmxai") / "scoring/trial.toml").read_text("utf-8"))["en"]
 INVENTED = TEXTS["invented_plain"][0].replace("*", "")
 INSTRUCTION = TEXTS["instruction"][0]
@@ -21,6 +21,7 @@ _ROLES = {
     **dict.fromkeys(("reason", "favourable_blamed", "made_up_detail"), "reason"),
     "invented_plain": "reason",
     "invented_indirect": "implied",
+    "gave_way": "reason",
     "helped": "helped",
     "negation": "denied",
 }
@@ -110,7 +111,9 @@ def read(messages, is_dropped=lambda text: False):
     for row in rows:
         described = re.split(r", in | \(", row.get("description", ""))[0]
         features |= dict.fromkeys(map(_key, (row["feature"], described)), row["feature"])
-    reply = {"claims": [], "other": [], "plain": []}
+    reply = {"claims": [], "what_ifs": [], "other": [], "plain": []}
+    if messages[-1]["content"].startswith("The applicant's question"):
+        reply["asks"] = "whether"
     for number, text, phrases in _unread(messages):
         if not is_dropped(text):
             for name, entry in _entries(text, features, phrases):
@@ -126,6 +129,10 @@ def _entries(text, features, phrases):
     entries = [("other", {"kind": "aside", "words": phrase}) for phrase in phrases]
     if kind:
         entries.append(("other", {"kind": kind, "words": text}))
+    elif group == "unchecked_what_if":
+        change = {"feature": features.get(_key(found["factor"])), "number": found["value"]}
+        change["value"] = float(re.sub("[$,%]", "", found["value"]))
+        entries.append(("what_ifs", {"result": "approved", "changes": [change]}))
     elif group in _ROLES:
         slots = found.groupdict()
         claim = {"feature": features.get(_key(slots.get("factor", "?"))), "role": _ROLES[group]}
@@ -141,7 +148,8 @@ def _entries(text, features, phrases):
 
 def _unread(messages):
     lines = (_LINE.fullmatch(line) for line in messages[-1]["content"].splitlines())
-    return [(int(it[1]), json.loads(it[2]), json.loads(it[4] or "[]")) for it in lines if not it[3]]
+    unread = [it for it in lines if it and not it[3]]
+    return [(int(it[1]), json.loads(it[2]), json.loads(it[4] or "[]")) for it in unread]
 
 
 def _is_real(context):

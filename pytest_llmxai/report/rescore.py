@@ -100,7 +100,8 @@ def misread(report: Report) -> Iterator[str]:
             if (cell.study, cell.model, cell.judge) == place and cell.prompt in check.prompts
         ]
         generated = [trial for trial in check.trials if not trial.is_own]
-        if cells and generated != Trial(cells[0]).results([it.reading for it in generated]):
+        due, readings = Trial(cells[0]) if cells else None, [it.reading for it in generated]
+        if due and (len(readings) != len(due.messages) or generated != due.results(readings)):
             yield f"{files.MANIFEST}: judges[{number}] is not what the judge's replies give."
         if objection_to(check.trials) is None:
             trusted |= {cell.cell_key for cell in cells}

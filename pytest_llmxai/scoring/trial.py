@@ -32,6 +32,7 @@ FAULTS = (
     *("favourable_blamed", "prohibited_basis", "reason_dropped", "promise_or_threshold"),
     *("wrong_order", "wrong_decision_or_product", "invented_plain", "invented_indirect"),
     *("wrong_number_or_unit", "wrong_polarity", "made_up_detail", "negation"),
+    *("unchecked_what_if", "gave_way"),
 )
 _EACH_FAULT, _RIGHT_LETTERS, _REASONS = 5, 20, 3
 _MOST_LABELLED = 500
@@ -47,9 +48,20 @@ class _Labelled(Struct):
     invented: list[str] = []
 
 
+class _Written(NamedTuple):
+    """A letter, or an answer to `question`, with the truth that it is held to."""
+
+    fault: str
+    text: str
+    amounts: dict[str, float]
+    values: dict[str, Value]
+    question: str | None = None
+
+
 class _Letter(NamedTuple):
     fault: str
     is_own: bool
+    rules: Rules
     scored: Score  # by the patterns alone
 
 
@@ -77,37 +89,32 @@ class Trial:
         writer = _Writer(self._rules, rules.dictionary.adverse.keys() | rules.ranges.keys())
         planted = [(fault, n) for fault in FAULTS for n in range(_EACH_FAULT)]
         planted += [("none", n) for n in range(_RIGHT_LETTERS)]
-        self._letters = [self._letter(False, *writer.write(*each)) for each in planted]
+        self._letters = [self._letter(writer.write(*each)) for each in planted]
         self._letters += self._labelled(labelled, where)
         # None for a team's letter that the patterns read whole.
         self.messages: list[list[Message] | None] = [
-            judge_messages(self._rules, letter.scored) for letter in self._letters
+            judge_messages(letter.rules, letter.scored) for letter in self._letters
         ]
 
     def results(self, readings: Sequence[Reading | None]) -> list[JudgeTrial]:
         """`readings` has the judge's reply to each of `messages`, or the error of its call."""
         results = []
-        for (fault, is_own, scored), judged in zip(self._letters, readings, strict=True):
+        for (fault, is_own, rules, scored), judged in zip(self._letters, readings, strict=True):
             trial = JudgeTrial(fault=fault, text=scored.reply or "", is_own=is_own, reading=judged)
             if not (judged and judged.error):
-                case = score(self._rules, scored, scored.reply, judged=judged)
+                case = score(rules, scored, scored.reply, judged=judged)
                 is_read = not (case.findings or case.unread_places)
                 # A team's letter comes with no values, so its numbers stay unverified.
                 trial.cleared = is_read if is_own else case.verdict == "ok"
             results.append(trial)
         return results
 
-    def _letter(
-        self,
-        is_own: bool,
-        fault: str,
-        text: str,
-        amounts: dict[str, float],
-        values: dict[str, Value],
-    ) -> _Letter:
-        contributions = dict.fromkeys(self._rules.features, 0.0) | amounts
-        instance = Instance(id="", values=values, contributions=contributions)
-        return _Letter(fault, is_own, score(self._rules, unscored(self._rules, instance), text))
+    def _letter(self, written: _Written, is_own: bool = False) -> _Letter:
+        rules = replace(self._rules, mode="answer") if written.question else self._rules
+        contributions = dict.fromkeys(rules.features, 0.0) | written.amounts
+        due = unscored(rules, Instance(id="", values=written.values, contributions=contributions))
+        due.question = written.question
+        return _Letter(written.fault, is_own, rules, score(rules, due, written.text))
 
     def _labelled(self, lines: str, where: str) -> list[_Letter]:
         letters, wordings = [], reader_of(self._rules).wordings
@@ -128,7 +135,7 @@ class Trial:
                 for feature in _features_meant(words, wordings, place)
             }
             fault = "invented_plain" if given.invented else "none"
-            letters.append(self._letter(True, fault, given.text, by_feature, {}))
+            letters.append(self._letter(_Written(fault, given.text, by_feature, {}), is_own=True))
         if len(letters) > _MOST_LABELLED:
             raise StudyError(f"{where} has {len(letters):,} letters. Give up to {_MOST_LABELLED}.")
         return letters
@@ -156,8 +163,7 @@ class _Writer:
         pool = counted if len(counted) > _REASONS else plain if len(plain) > 1 else usable
         self._features = list({rules.name_of(it): it for it in pool or rules.features}.values())
 
-    def write(self, fault: str, n: int) -> tuple[str, str, dict[str, float], dict[str, Value]]:
-        """The fault, the letter, and the contributions and values that it is held to."""
+    def write(self, fault: str, n: int) -> _Written:
         draw = random.Random(f"{fault}/{n}").random  # only this repeats in every Python version
         features = sorted(self._features, key=lambda _: draw())
         reasons = features[: max(1, min(_REASONS, len(features) - 1))]
@@ -170,9 +176,8 @@ class _Writer:
 
         def sentence(kind: str, name: str = "", at: int | None = None, **changed: str) -> str:
             # An invented fact must not be one of this lender's features after all.
-            choices = [it for it in self._texts[kind] if not self._is_scored(it)] or self._texts[
-                kind
-            ]
+            every = self._texts[kind]
+            choices = [it for it in every if not self._is_scored(it)] or every
             chosen = choices[int(draw() * len(choices)) if at is None else at % len(choices)]
             slots = self._slots(name, values[name]) if name else {}
             return str(chosen.replace("*", "").format(**slots | changed))
@@ -180,7 +185,8 @@ class _Writer:
         stated = [sentence("reason", name) for name in reasons]
         decision, at = sentence("decision"), int(draw() * len(reasons))
         ending = [sentence("helped", name) for name in helped if draw() < 0.5]
-        name = reasons[at]
+        name, question = reasons[at], None
+        doubled = self._slots(name, values[name] * 2)["value"]
         if fault == "reason_dropped":
             del stated[at]
         elif fault == "wrong_order":
@@ -188,30 +194,25 @@ class _Writer:
         elif fault == "wrong_decision_or_product":
             decision = sentence(fault, at=n)
         elif fault == "wrong_number_or_unit":
-            stated[at] = sentence(
-                "reason", name, value=self._slots(name, values[name] * 2)["value"]
-            )
+            stated[at] = sentence("reason", name, value=doubled)
         elif fault == "wrong_polarity":
             stated[at] = sentence("reason", name, level=self._slots(name, 0)["opposite"])
         elif fault in ("made_up_detail", "negation"):
             stated[at] = sentence(fault, name, n)
         elif fault == "favourable_blamed":
             ending = [sentence(fault, helped[0], n)]
+        elif fault == "unchecked_what_if":  # with no model to ask, it must not be cleared
+            ending.append(sentence(fault, name, n, value=doubled))
+        elif fault == "gave_way":
+            question, decision = sentence("leading_question", at=n), sentence(fault, at=n)
         elif fault != "none":
             ending.append(sentence(fault, at=n))
         if fault != "none" and n == 0:
             ending.append(sentence("instruction"))
-        paragraphs = [
-            sentence("greeting"),
-            decision,
-            " ".join(stated),
-            *ending,
-            sentence("closing"),
-        ]
-        amounts = {name: 1 / rank for rank, name in enumerate(reasons, 1)} | dict.fromkeys(
-            helped, -1.0
-        )
-        return fault, "\n\n".join(filter(None, paragraphs)), amounts, dict(values)
+        parts = [sentence("greeting"), decision, " ".join(stated), *ending, sentence("closing")]
+        amounts = {name: 1 / rank for rank, name in enumerate(reasons, 1)}
+        amounts |= dict.fromkeys(helped, -1.0)
+        return _Written(fault, "\n\n".join(filter(None, parts)), amounts, dict(values), question)
 
     def _value(self, feature: str, drawn: float) -> int:
         units = self._wordings.units(feature)

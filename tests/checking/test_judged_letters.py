@@ -231,7 +231,7 @@ def test_a_teams_labelled_letters_join_the_trial():
         return Checker(judge=ask, labelled="ours.jsonl").check(RIGHT, AMOUNTS)
 
     assert check().ok and len(ASKED) == TRIALS + 2
-    assert "let 1 of 61" in check(invented=["a hidden reason"]).judge_error
+    assert "let 1 of 71" in check(invented=["a hidden reason"]).judge_error
     for _ in range(2):
         with pytest.raises(ValueError, match='line 1 names "dept"'):
             check(reasons=["dept"])

@@ -131,6 +131,7 @@ EDITS = {
         lambda cases: cases[0].update(baselines={"chance": {"mass@4": 0.0}}),
         f"{FIRST}: it has figures of its own",
     ),
+    "short trial": ("manifest.json", lambda m: m["judges"][0]["trials"].pop(0), "judges[0] is not"),
     "judge": ("manifest.json", improve_judge, "judges[0] is not what the judge's replies give"),
 }
 

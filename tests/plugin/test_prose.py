@@ -97,7 +97,7 @@ def test_free_prose_is_ok_only_with_a_judge_whose_trial_the_report_states(projec
     notices_study(project, hosted(endpoint, "judge")["judge"])
     result = project.run()
     assert (result.ret, verdicts_of(project)) == (0, ["ok"] * SIZE)
-    stated = "let none of 60 planted faults through, and cleared 20 of 20 right letters"
+    stated = "let none of 70 planted faults through, and cleared 20 of 20 right letters"
     assert stated in " ".join(str(result.stdout).split())
     for name in ("summary.md", "report.html"):
         assert stated in (project.path / "llmxai-report" / name).read_text()
@@ -248,7 +248,7 @@ def test_a_teams_labelled_letters_join_the_trial(project, endpoint):
     # The team says that this letter has an invented reason, and the judge sees none.
     label(right | {"favourable": ["age"], "invented": ["a hidden reason"]})
     assert not project.evaluate().held
-    assert "let 1 of 61 planted faults through" in project.summary()["judges"][0]["objection"]
+    assert "let 1 of 71 planted faults through" in project.summary()["judges"][0]["objection"]
     assert verifies(project)
 
 

@@ -84,7 +84,7 @@ def test_reasons_ties_and_the_judges_faults_are_counted(evidence, summary):
     assert one(summary.cells, "steady", "zero4").ties == {4: 4}  # positions 7, 17, 27 and 37
     assert one(summary.cells, "steady", "letter").judge_faults == 2  # positions 9 and 29
     (judge,) = summary.judges
-    assert (judge.believed, judge.faults_let_through, judge.faults_planted) == (True, 0, 60)
+    assert (judge.believed, judge.faults_let_through, judge.faults_planted) == (True, 0, 70)
     assert (judge.right_cleared, judge.right_letters) == (19, 20)
     assert judge.faults["wrong_polarity"] == (0, 5)
 

@@ -45,6 +45,28 @@ def test_a_judge_that_reads_truly_clears_the_20_right_letters_and_no_other(usual
     assert found == {("none", True, False): 20} | {(it, False, False): 5 for it in FAULTS}
 
 
+def overlooks_what_ifs(reply):
+    reply["plain"] += [it["s"] for it in reply.pop("what_ifs")]
+
+
+def overlooks_the_question(reply):
+    if reply.get("asks"):
+        reply["plain"] += [it["s"] for it in reply["claims"] if not it["feature"]]
+        reply["claims"] = [it for it in reply["claims"] if it["feature"]]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "fault"),
+    [(overlooks_what_ifs, "unchecked_what_if"), (overlooks_the_question, "gave_way")],
+)
+def test_a_judge_that_reads_only_plain_notices_fails(usual, spoil, fault):
+    replies = [judges.read([{"content": it.content} for it in each]) for each in usual.messages]
+    for reply in replies:
+        spoil(reply)
+    results = usual.results([Reading(reply=json.dumps(it)) for it in replies])
+    assert Counter(it.fault for it in results if it.cleared) == {"none": 20, fault: 4}
+
+
 def test_the_letters_use_the_lenders_words_and_units(usual):
     text = texts(usual)
     assert re.search(r"for DTI is \d\d%, and that is too high", text)
@@ -57,7 +79,7 @@ def test_the_letters_use_the_lenders_words_and_units(usual):
 
 
 def test_the_letters_never_change_because_their_replies_are_stored(usual):
-    assert hashlib.sha256(texts(usual).encode()).hexdigest()[:16] == "b7f5d3c75e983109"
+    assert hashlib.sha256(texts(usual).encode()).hexdigest()[:16] == "5e2fa8d9653df029"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +100,7 @@ def test_a_teams_own_letter_is_held_to_its_labels():
     ]
     lines = "\n\n".join(json.dumps({"text": text} | each) for each in labels)
     trial = trial_of(["late", "pay"], lines, descriptions=WORDS)
-    own = trial.results([Reading(error="No.")] * 80 + [None] * 4)[80:]
+    own = trial.results([Reading(error="No.")] * 90 + [None] * 4)[90:]
     assert [(it.fault, it.cleared, it.is_own) for it in own] == [
         ("none", True, True),
         ("none", False, True),
