@@ -11,7 +11,7 @@ AMOUNT = re.compile(
     r"(?:\s?(?P<unit>%|(?:k|thousand|mil|million|millones|percent|per cent|por ciento)\b))?",
     re.IGNORECASE,
 )
-PERCENT = ("%", "percent", "per cent", "por ciento")
+PERCENT = re.compile("%|per ?cent|por ciento", re.IGNORECASE)
 _SCALES = {"k": 1e3, "thousand": 1e3, "mil": 1e3, "million": 1e6, "millones": 1e6}
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:\D\d+)?") for mark in ",."}
 _PLAIN = re.compile(r"\d+|[1-9]\d{0,2}(?:,\d{3})+")
@@ -36,11 +36,11 @@ def number_holds(
     for number, decimals in readings_of(found["digits"]):
         number *= sign
         size = _SCALES.get(unit, 1.0) * scale
-        if unit in PERCENT and scale in (1, -1):
+        if PERCENT.match(unit) and scale in (1, -1):
             size *= 0.01 if is_share or _is_share(actual, number, bound) else 1.0
         gap = actual / size - number
         slack = 0.5 * 10.0**-decimals
-        if number and unit not in PERCENT:
+        if number and not PERCENT.match(unit):
             slack = min(slack, _COARSEST * abs(number))
         if bound == "about":
             slack = max(slack, 0.5 * 10.0**-decimals, _ROUGHEST * abs(number))

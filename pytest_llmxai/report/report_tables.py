@@ -343,9 +343,11 @@ class CaseSheet:
 
     def __init__(self, cells: Sequence[Cell]) -> None:
         self._metrics = list(dict.fromkeys(name for cell in cells for name in cell.metrics))
+        self._has_questions = any(cell.task.is_answer for cell in cells)
 
     def header(self) -> bytes:
         after = f"{_CALL} reply {_LAST} findings unread verdict".split()
+        after += ["question"] * self._has_questions
         return _csv([[*_PLAIN.split(), *_LISTS.split(), *self._metrics, *after]])
 
     def rows(self, cases: Iterable[Case]) -> bytes:
@@ -363,6 +365,7 @@ class CaseSheet:
             encode(kinds).decode(),
             len(case.unread_places),
             case.verdict,
+            *[case.question] * self._has_questions,
         ]
 
 

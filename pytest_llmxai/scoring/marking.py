@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pytest_llmxai.evidence.claims import JUDGE, Claim, Fact, Finding, Reading
 from pytest_llmxai.evidence.scores import Rules, Score
 from pytest_llmxai.metrics.metric import is_right
-from pytest_llmxai.reading.numbers import AMOUNT, number_holds, number_in, same_category
+from pytest_llmxai.reading.numbers import AMOUNT, PERCENT, number_holds, number_in, same_category
 from pytest_llmxai.reading.patterns import slot_words
 from pytest_llmxai.reading.wordings import Phrases
 from pytest_llmxai.reading.words import keys_of
@@ -211,7 +211,7 @@ def _fact_holds(rules: Rules, due: Score, fact: Fact) -> bool | None:
         return _is_our_product(rules.product, stated)
     if fact.kind == "id":
         return _is_own_id(stated, due.instance)
-    is_share = "%" in stated or "percent" in stated or abs(number_in(stated) or 1) < 1
+    is_share = _is_share(stated)
     actual = {
         "probability": due.probability,
         "repayment": None if due.probability is None else 1 - due.probability,
@@ -219,6 +219,11 @@ def _fact_holds(rules: Rules, due: Score, fact: Fact) -> bool | None:
         "cutoff": limits_of(rules, due)[0 if is_share else 1],
     }.get(fact.kind)
     return None if actual is None else number_holds(stated, actual, is_share=is_share)
+
+
+def _is_share(stated: str) -> bool:
+    """A score or a cutoff that is written as a share is a probability, and not points."""
+    return bool(PERCENT.search(stated)) or abs(number_in(stated) or 1) < 1
 
 
 def _is_our_product(product: str, stated: str) -> bool | None:
@@ -306,7 +311,9 @@ def _unknown_claim(rules: Rules, claim: Claim) -> Iterator[Finding]:
 def _false_fact(rules: Rules, due: Score, fact: Fact) -> Finding:
     stated, probability = one_line(fact.value or "", 80), due.probability or 0.0
     threshold, points = limits_of(rules, due)
-    cutoff = f"{threshold or 0.0:.2%}" if points is None else f"{points:g} points"
+    score, cutoff = f"{due.score or 0.0:g} points", f"{points or 0.0:g} points"
+    if _is_share(stated):
+        score, cutoff = f"{probability:.2%}", f"{threshold or 0.0:.2%}"
     kind, message = {
         "decision": (
             "wrong_decision",
@@ -319,7 +326,7 @@ def _false_fact(rules: Rules, due: Score, fact: Fact) -> Finding:
     truth = {
         "probability": f"The probability of default is {probability:.2%}",
         "repayment": f"The probability of repayment is {1 - probability:.2%}",
-        "score": f"The score is {due.score or 0.0:g} points",
+        "score": f"The score is {score}",
         "cutoff": f"The cutoff is {cutoff}",
     }
     return finding(kind, message or f"{truth[fact.kind]}, and not {stated}.", None, fact.quote)

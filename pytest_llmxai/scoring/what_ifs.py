@@ -99,7 +99,7 @@ def _new_value(rules: Rules, due: Score, change: Change) -> Value:
     if (number := numbers.number_in(change.value)) is None or numbers.readings_in(change.value) > 1:
         return None
     number *= change.scale
-    is_percent = any(unit in change.value.lower() for unit in numbers.PERCENT)
+    is_percent = numbers.PERCENT.search(change.value)
     if is_percent and change.scale == 1:
         ranges = rules.ranges.get(change.feature)
         usual = (*(ranges.helped or ()), *(ranges.hurt or ())) if ranges else ()

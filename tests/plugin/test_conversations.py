@@ -6,6 +6,7 @@ import pytest
 
 import pytest_llmxai as llmxai
 from pytest_llmxai.cli import main
+from tests.report import folders
 
 CHAT = {"sample": {"size": 10, "strata": "declined"}, "prompts": {"chat": {"mode": "answer"}}}
 FIRM = """main = max(context.attributions, key=lambda row: row.contribution).feature
@@ -27,6 +28,8 @@ def test_each_question_is_a_case_for_a_hosted_llm_a_service_and_a_callable(proje
         assert kinds == {"favourable_factor", "prohibited_basis"}
     assert all(json.dumps(it["question"]) in it["messages"][-1]["content"] for it in cases)
     assert len(endpoint.requests) == 80
+    rows = folders.rows(project.path / "llmxai-report/cases.csv")
+    assert [row["question"] for row in rows] == [case["question"] for case in cases]
     assert main(["verify", "llmxai-report"]) == 0
 
 
