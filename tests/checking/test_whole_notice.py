@@ -340,3 +340,22 @@ def test_a_credit_score_is_a_reason_in_the_list_and_a_disclosure_beside_its_fact
 def test_a_courtesy_ends_a_list_of_plain_lines():
     letter = f"{OPENING}\nDebt\nThank you for applying.\nIncome"
     assert Checker().check(letter, {"debt": 1.0, "income": 0.5}).unread == ["Income"]
+
+
+def test_an_answer_owes_no_disclosure(make):
+    result = make("answer").check(
+        "The main reason was your income.", reasons=DUE, bureau=BUREAU, question="Why?"
+    )
+    assert result.ok, result
+
+
+def test_a_score_is_unverified_where_the_bureau_gave_only_factors(make):
+    result = make().check(
+        f"{REASONS}\n\n{DISCLOSURE}", reasons=DUE, bureau={"factors": BUREAU["factors"]}
+    )
+    assert result.verdict == "review" and result.unverified == ["Your credit score: 612"]
+
+
+def test_key_factors_may_be_joined_by_and(make):
+    joined = DISCLOSURE.replace("filed\nLength", "filed and Length")
+    assert make().check(f"{REASONS}\n\n{joined}", reasons=DUE, bureau=BUREAU).ok

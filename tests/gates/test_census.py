@@ -48,3 +48,10 @@ def test_a_gate_on_one_stratum_does_not_make_an_audit_of_the_rest_green():
 
 def test_a_line_with_no_score_leaves_an_audit_incomplete():
     assert audited(Trial([1] * 9 + ["error"], min=0.7)).verdict == "incomplete"
+
+
+def test_an_audit_whose_baseline_has_no_cell_is_incomplete():
+    trial = Trial([1] * 10, [1] * 10, margin=0)
+    census = Census([trial.cells[trial.gate.cell_key]], [trial.gate])
+    assert census.add_instance(trial.own[:1]) == []
+    assert [it.verdict for it in census.verdicts()] == ["incomplete"]

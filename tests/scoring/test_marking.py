@@ -1,9 +1,11 @@
 """Each kind of claim, held to one applicant. The claims are given as a judge would give them."""
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_llmxai.evidence.claims import Claim, Fact, Reading
 from pytest_llmxai.scoring.marking import claim_findings, mark
+from pytest_llmxai.study.prepared import Ranges
 from tests.scoring.test_reference import CODES, due
 
 POINTS = {"card": {"unit": "points", "cutoff": 600, "threshold": None}, "applicant": {"score": 580}}
@@ -33,6 +35,8 @@ def marked(said, **setting):
         ("score", "1", {}, "unverified"),
         ("score", "580", POINTS, "ok"),
         ("score", "590", POINTS, "The score is 580 points, and not 590."),
+        ("score", "0.4", {}, "The score is 70.00%, and not 0.4."),
+        ("score", "70 por ciento", {}, "ok"),
         ("cutoff", "590", POINTS, "The cutoff is 600 points, and not 590."),
         ("cutoff", "40%", {}, "The cutoff is 50.00%, and not 40%."),
         ("decision", "declined", {"card": {"threshold": None}}, "ok"),
@@ -81,6 +85,7 @@ def valued(actual):
         ({"direction": "lowers"}, POINTS, '"a" cost the applicant points'),
         ({"feature": "e", "direction": "lowers"}, {}, "ok"),
         ({"feature": "e", "role": "unused"}, {}, "ok"),
+        ({"feature": "e", "role": "harmless"}, {}, "ok"),
         ({"role": "denied"}, {"top": 1}, '"a" raised the risk'),
         ({"role": "denied"}, {"top": 1, "applicant": {"tolerance": 0.5}}, "ok"),
         ({"role": "denied"}, {"applicant": {"tolerance": 1.0}}, "ok"),
@@ -119,3 +124,30 @@ def valued(actual):
 def test_a_claim_about_a_factor_is_true_false_or_unverified(claim, setting, outcome):
     found = marked(Claim(**{"feature": "a", "direction": None} | claim), **setting)
     assert found == outcome if " " not in outcome else outcome in found
+
+
+def level_of(claim, ranges, **setting):
+    rules, case = due(**setting)
+    claim = Claim(**{"feature": "a", "direction": "raises"} | claim)
+    mark(replace(rules, ranges=ranges), case, Reading(claims=[claim]))
+    return claim.level_right
+
+
+@pytest.mark.parametrize(
+    ("value", "is_high"), [(9, False), (10, None), (15, None), (20, None), (21, True)]
+)
+def test_a_level_is_told_by_the_values_of_those_whom_the_feature_helps(value, is_high):
+    ranges = {"a": Ranges(helped=(10, 20), hurt=(5, 40))}
+    assert level_of({"level": "high"}, ranges, **valued(value)) is is_high
+
+
+def test_a_level_is_unverified_where_the_data_contradicts_the_dictionary():
+    setting = {"dictionary": {"adverse": {"a": "high"}}}
+    assert level_of({"level": "high"}, {"a": Ranges((1, 2), (3, 4))}, **setting)
+    assert level_of({"level": "high"}, {"a": Ranges((3, 4), (1, 2))}, **setting) is None
+
+
+def test_a_codes_level_is_that_of_the_features_that_push_its_way():
+    codes = {"a": "Debt", "d": "Debt", "b": "Other", "c": "Other", "e": "Other"}
+    words = {"reasons": codes, "adverse": {"a": "high", "d": "low"}}
+    assert level_of({"feature": "Debt", "level": "high"}, {}, mode="notice", dictionary=words)

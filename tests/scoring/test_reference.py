@@ -5,11 +5,12 @@ import pytest
 
 from pytest_llmxai.scoring.notice import instructions, plain_notice
 from pytest_llmxai.scoring.reference import model_declines, table_order, unscored
-from pytest_llmxai.scoring.rules import check_keys, check_prompt
-from pytest_llmxai.scoring.score import has_sound_ranking
+from pytest_llmxai.scoring.rules import check_keys, check_prompt, parse_schema, read_files
+from pytest_llmxai.scoring.score import has_sound_ranking, judge_messages
 from pytest_llmxai.scoring.statements import true_wording
 from pytest_llmxai.scoring.validity import wire_schema
 from pytest_llmxai.study.errors import StudyError
+from pytest_llmxai.study.prepared import Disclosure
 from pytest_llmxai.study.spec import Prompt
 from tests.gates.test_refusals import LLM, study
 from tests.prompts.studies import checked, found, instance, prepared, rules_of
@@ -104,6 +105,13 @@ def test_the_instructions_give_each_wording_once_and_none_that_is_forbidden():
         ({"mode": "reasons", "product": "a loan"}, "product has no meaning"),
         ({"mode": "reasons", "patterns": "p"}, "patterns has no meaning"),
         ({"mode": "reasons", "text_path": "t"}, "text_path needs ranking_path"),
+        ({"mode": "reasons", "bureau": {"score": "fico"}}, "without a letter"),
+        ({"mode": "narrative", "bureau": {"score": "fico"}}, "without a letter"),
+        ({"mode": "notice", "bureau": True}, "bureau names no column"),
+        ({"mode": "notice", "bureau": {}}, "bureau names no column"),
+        ({"mode": "translator", "action": "pricing"}, "action has no meaning"),
+        ({"mode": "notice", "questions": ["why"]}, "questions has no meaning"),
+        ({"mode": "answer", "questions": ["wyh"]}, "no built-in question and no sentence"),
         ({"mode": "notice", "labelled": "l"}, "without a judge"),
         ({"mode": "notice", "text_path": "a..b"}, "has an empty key"),
         ({"mode": "autonomous", "table": "shuffled"}, "which shows no table"),
@@ -316,3 +324,75 @@ def test_a_finding_says_what_a_contribution_did():
         checked([it], mode="reasons", top=1)[1].findings[0].message for it in ("age", "term")
     ]
     assert "made no difference to the risk" in messages[0] and "lowered the risk" in messages[1]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"mode": "notice", "bureau": False, "action": "pricing"},
+        {"mode": "reasons", "ranking_path": "r", "text_path": "t", "bureau": {"score": "fico"}},
+        {"mode": "answer", "questions": ["why", "Why?", "Tell me"]},
+    ],
+)
+def test_the_keys_of_letters_and_answers_are_accepted(keys):
+    assert check_keys(msgspec.convert(keys, Prompt), "p.") is None
+
+
+def test_a_prompts_schema_is_read_from_its_file_and_is_an_object(tmp_path):
+    (tmp_path / "s.json").write_text('{"type": "object"}')
+    assert read_files(Prompt(mode="reasons", schema="s.json"), tmp_path.joinpath).schema == {
+        "type": "object"
+    }
+    with pytest.raises(StudyError, match="Write it as one object"):
+        parse_schema("true", "schema")
+
+
+@pytest.mark.parametrize(
+    ("beside", "disclosure"),
+    [
+        ({"fico": [612], "factor_*": ["Late", 14]}, Disclosure(612.0, ["Late", "14"])),
+        ({"fico": [612]}, Disclosure(612.0, [])),
+        ({"fico": ["none"], "factor_*": ["Late"]}, Disclosure(None, ["Late"])),
+        ({"fico": []}, None),
+    ],
+)
+def test_the_bureaus_figures_come_from_the_applicants_columns(beside, disclosure):
+    columns = {"score": "fico", "factors": "factor_*"}
+    rules, case = due({"beside": beside}, mode="notice", bureau=columns)
+    assert case.bureau == disclosure and "credit score disclosure" in instructions(rules)
+
+
+def test_a_reason_with_no_value_has_its_own_wording_or_no_plain_notice():
+    words, applicant = {"statements": {"a": "Too much debt"}}, {"values": dict.fromkeys(AMOUNTS)}
+    assert plain_notice(*due(applicant, words, mode="notice", top=1)) is None
+    words["if_missing"] = {"a": "No debt on file"}
+    rules, case = due(applicant, words, mode="notice", top=1)
+    assert plain_notice(rules, case) == f"{OPENING}\n1. No debt on file"
+    assert "write instead: No debt on file" in instructions(rules)
+
+
+def test_a_rules_reason_that_the_dictionary_lacks_is_read_and_may_stand_anywhere():
+    applicant = instance(policy={"rule": ["Fraud alert"]})
+    keys = {"mode": "notice", "policy": "rule", "top": 2}
+    assert checked(f"{OPENING}\n- Debt\n- Fraud alert", applicant, **keys)[1].verdict == "ok"
+    (missing,) = checked(f"{OPENING}\n- Debt", applicant, **keys)[1].findings
+    assert missing.message.startswith('"Fraud alert" is a policy rule')
+
+
+def test_a_rule_may_give_a_factor_that_the_model_counted_in_the_applicants_favour():
+    applicant = instance(policy={"rule": ["income"]})
+    _, case = checked(["debt", "income"], applicant, mode="reasons", policy="rule", top=2)
+    assert case.verdict == "ok"
+
+
+def test_a_judge_is_asked_only_about_unread_text():
+    assert judge_messages(*checked(f"{OPENING}\n- Debt", mode="notice")) is None
+    assert judge_messages(*checked(["debt"], mode="reasons")) is None
+    assert judge_messages(*checked(f"{OPENING}\n- Debt\n\nAlas, the moon.", mode="notice"))
+
+
+def test_unread_text_counts_as_a_wrong_reason_at_its_place():
+    text = f"{OPENING}\n1. Debt\n2. Alas, the moon\n3. Late"
+    _, case = checked(text, mode="notice", top=2, k=[2])
+    assert case.unread_places == (1,) and case.metrics["overlap@2"] == 0.5
+    assert case.best_metrics["overlap@2"] == 1

@@ -10,9 +10,13 @@ from pytest_llmxai.study.prepared import Ranges
 from tests.scoring.test_reference import due
 
 
-def marked(words, actual, *, result="approved", then=0.1, usual=None, applicant=(), **change):
+def marked(
+    words, actual, *, result="approved", then=0.1, usual=None, applicant=(), policy=None, **change
+):
     """The what-if, the values of "a" that the model was asked about, and the findings."""
-    rules, case = due({"values": {"a": actual}} | dict(applicant), {"categories": {}})
+    rules, case = due(
+        {"values": {"a": actual}} | dict(applicant), {"categories": {}}, policy=policy
+    )
     rules = replace(rules, ranges={"a": Ranges(*usual)} if usual else {})
     if isinstance(actual, str):
         rules.dictionary.categories["a"] = ["rent", "own"]
@@ -94,3 +98,23 @@ def test_a_change_must_go_the_way_that_its_words_say(way, words):
     _, asked, messages = marked(words, 7, way=way)
     assert not asked and messages == [f'"a" is 7, so {words} is no change in that direction.']
     assert marked("7.5", 7, way="high")[0].right
+
+
+def test_an_approval_is_unverified_where_the_model_did_not_decide():
+    assert marked("3", 7, applicant={"policy": {"rule": ["b"]}}, policy="rule")[0].right is None
+    assert (
+        marked("3", 7, then=0.9, applicant={"policy": {"rule": ["b"]}}, policy="rule")[0].right
+        is False
+    )
+
+
+@pytest.mark.parametrize(("points", "helps"), [(590, True), (580, False), (570, False)])
+def test_more_points_are_less_risk(points, helps):
+    card = {"unit": "points", "cutoff": 600, "threshold": None}
+    rules, case = due({"values": {"a": 7}, "probability": None, "score": 580}, card=card)
+    what_if = WhatIf(changes=[Change(feature="a", value="3")], result="helps")
+    answers = {7: 580, 3: points}
+    mark_what_ifs(
+        rules, case, [what_if], lambda it: Prediction(probability=None, score=answers[it["a"]])
+    )
+    assert what_if.right is helps
