@@ -113,3 +113,10 @@ def test_a_repeat_that_was_not_asked_for_is_not_counted():
 def test_a_teams_own_metric_must_only_beat_its_lowest_score():
     found = verdict([2, 2], [2, 2], "tone", {"custom": {"tone": (1, 5)}}, margin=0, confidence=0)
     assert (found.verdict, found.chance) == ("pass", 1)
+
+
+def test_a_gate_that_lacks_a_case_is_incomplete():
+    trial = Trial([1] * 60, min=0.8)
+    del trial.own[0]
+    found = trial.decide()
+    assert found.verdict == "incomplete" and "1 instance had no score" in found.message

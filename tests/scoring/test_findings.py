@@ -191,3 +191,15 @@ def test_a_redacted_case_is_measured_again_from_its_ranking():
     assert has_sound_ranking(cell, case)
     case.ranking = ["late", "debt", "amount"]
     assert not has_sound_ranking(cell, case)
+
+
+def test_an_extra_reason_takes_the_room_that_it_made_and_a_minor_one_does_not():
+    text = "- Debt\n- Inquiries\n- Late"
+    case = reasons(text, mode="notice", top=1, extra=["inquiries"])
+    assert found(case) == [("minor_factor", "late")]
+
+
+def test_an_order_that_is_wrong_before_any_unread_text_is_a_finding():
+    assert ("wrong_order", "debt") in found(
+        reasons("- Late\n- Debt\n- Alas, the moon", mode="notice")
+    )

@@ -393,6 +393,6 @@ def test_a_judge_is_asked_only_about_unread_text():
 
 def test_unread_text_counts_as_a_wrong_reason_at_its_place():
     text = f"{OPENING}\n1. Debt\n2. Alas, the moon\n3. Late"
-    _, case = checked(text, mode="notice", top=2, k=[2])
+    _, case = checked(text, mode="notice", top=2)
     assert case.unread_places == (1,) and case.metrics["overlap@2"] == 0.5
     assert case.best_metrics["overlap@2"] == 1

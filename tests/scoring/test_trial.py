@@ -133,3 +133,10 @@ def test_three_features_are_enough_for_every_fault_and_an_initialism_keeps_its_c
     assert {each.fault for each in letters(trial)} == {*FAULTS, "none"}
     assert "for CC debt" in texts(trial)
     assert "for net PAY" in texts(trial)
+
+
+def test_more_labelled_letters_than_the_limit_are_refused():
+    line = json.dumps({"text": "- Late", "reasons": ["late"]}) + "\n"
+    assert len(trial_of(["late", "pay"], line * 500).messages) == 590
+    with pytest.raises(StudyError, match="has 501 letters"):
+        trial_of(["late", "pay"], line * 501)
