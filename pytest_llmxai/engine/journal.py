@@ -154,14 +154,19 @@ class JournalReader:
             )
         return found
 
+    def open(self) -> bool:
+        """Whether the journal can be read. Once open, it outlasts the removal of its folder."""
+        with suppress(FileNotFoundError):
+            self._file = self._file or self._shared.journal.open("rb")
+        return self._file is not None
+
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
 
     def _read_new_lines(self) -> None:
-        try:
-            self._file = self._file or self._shared.journal.open("rb")
-        except FileNotFoundError:
+        self.open()
+        if self._file is None:
             return
         self._file.seek(self._end)
         for line in self._file:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -48,6 +48,7 @@ class Controller:
     def __init__(self, session: pytest.Session, folder: Path) -> None:
         self._session, self._config = session, session.config
         self._shared = journal.SharedFolder(folder)
+        self._journal = journal.JournalReader(self._shared)
         self._started_at = now()
         self._progress = output.ProgressLines(self._config)
         self._collected: Collected | None = None
@@ -132,9 +133,8 @@ class Controller:
         if not (self._has_begun and (path := options.junit_file(self._config))):
             return
         try:
-            with closing(journal.JournalReader(self._shared)) as reader:
-                suite = self._result.properties if self._result else []
-                output.complete_junit(path, suite, reader)
+            suite = self._result.properties if self._result else []
+            output.complete_junit(path, suite, self._journal)
         except OSError as error:
             self._report_error = f"{path} cannot be written: {error.strerror}. Make room."
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
@@ -165,6 +165,7 @@ class Controller:
         self._hidden.close()  # the short summary, and other plugins, still get every failure
 
     def pytest_unconfigure(self) -> None:
+        self._journal.close()
         self._cleanup.close()
         self._progress.close()
         self._interrupts.close()
@@ -184,6 +185,8 @@ class Controller:
             problems.append("The run was interrupted.")
         if not self._is_collected:
             problems.append("Part of the run could not be collected.")
+        if not self._journal.open():  # the JUnit file takes its scores from it
+            problems.append(self._shared.exit_message())
         outcome = self._outcomes.for_engine(problems)
         if is_interrupted or self._outcomes.missing:
             engine.stop()

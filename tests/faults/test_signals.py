@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+import psutil
+
 from tests.faults.runs import GATE, Run, finished, held_study, junit_is_green, shows_green, stored
 
 
@@ -125,3 +127,20 @@ def test_a_temporary_folder_that_is_cleaned_midway_is_named(project):
         release(project)
         run.fails_with("was removed while the run needed it")
     assert not junit_is_green(project)
+
+
+def test_a_cleaned_temporary_folder_is_red_though_every_test_had_its_result(project):
+    held_study(project)
+    with Run(project) as run:
+        halfway(project, run)
+        run.wait_for(lambda: run.says("study.llmxai.toml ."))
+        journal = next(run.temp.glob("llmxai-*/journal"))
+        with journal.open("rb") as written:
+            psutil.Process(run.process.pid).suspend()
+            for path in list(journal.parent.iterdir()):
+                path.unlink()
+            release(project)
+            run.wait_for(lambda: b"gate " in os.pread(written.fileno(), 1 << 20, 0))
+            psutil.Process(run.process.pid).resume()
+        run.fails_with("was removed while the run needed it")
+    assert not shows_green(project)
