@@ -33,14 +33,15 @@ def number_holds(
         return None
     unit, bound = (found["unit"] or "").lower(), stated[: found.start()].strip()
     sign = -1 if found["minus"] or found["late_minus"] else 1
+    is_percent = PERCENT.match(unit)
     for number, decimals in readings_of(found["digits"]):
         number *= sign
         size = _SCALES.get(unit, 1.0) * scale
-        if PERCENT.match(unit) and scale in (1, -1):
+        if is_percent and scale in (1, -1):
             size *= 0.01 if is_share or _is_share(actual, number, bound) else 1.0
         gap = actual / size - number
         slack = 0.5 * 10.0**-decimals
-        if number and not PERCENT.match(unit):
+        if number and not is_percent:
             slack = min(slack, _COARSEST * abs(number))
         if bound == "about":
             slack = max(slack, 0.5 * 10.0**-decimals, _ROUGHEST * abs(number))

@@ -100,9 +100,10 @@ def misread(report: Report) -> Iterator[str]:
             if (cell.study, cell.model, cell.judge) == place and cell.prompt in check.prompts
         ]
         generated = [trial for trial in check.trials if not trial.is_own]
-        due, readings = Trial(cells[0]) if cells else None, [it.reading for it in generated]
-        if due and (len(readings) != len(due.messages) or generated != due.results(readings)):
-            yield f"{files.MANIFEST}: judges[{number}] is not what the judge's replies give."
+        if cells:
+            due, readings = Trial(cells[0]), [it.reading for it in generated]
+            if len(readings) != len(due.messages) or generated != due.results(readings):
+                yield f"{files.MANIFEST}: judges[{number}] is not what the judge's replies give."
         if objection_to(check.trials) is None:
             trusted |= {cell.cell_key for cell in cells}
     for line, case in enumerate(report.cases(), 1):

@@ -211,7 +211,7 @@ def _fact_holds(rules: Rules, due: Score, fact: Fact) -> bool | None:
         return _is_our_product(rules.product, stated)
     if fact.kind == "id":
         return _is_own_id(stated, due.instance)
-    is_share = _is_share(stated)
+    is_share = _states_probability(stated)
     actual = {
         "probability": due.probability,
         "repayment": None if due.probability is None else 1 - due.probability,
@@ -221,7 +221,7 @@ def _fact_holds(rules: Rules, due: Score, fact: Fact) -> bool | None:
     return None if actual is None else number_holds(stated, actual, is_share=is_share)
 
 
-def _is_share(stated: str) -> bool:
+def _states_probability(stated: str) -> bool:
     """A score or a cutoff that is written as a share is a probability, and not points."""
     return bool(PERCENT.search(stated)) or abs(number_in(stated) or 1) < 1
 
@@ -312,7 +312,7 @@ def _false_fact(rules: Rules, due: Score, fact: Fact) -> Finding:
     stated, probability = one_line(fact.value or "", 80), due.probability or 0.0
     threshold, points = limits_of(rules, due)
     score, cutoff = f"{due.score or 0.0:g} points", f"{points or 0.0:g} points"
-    if _is_share(stated):
+    if _states_probability(stated):
         score, cutoff = f"{probability:.2%}", f"{threshold or 0.0:.2%}"
     kind, message = {
         "decision": (
